@@ -81,9 +81,10 @@ def test_the_roles_before_a_refused_one_are_kept(agent, mirror, spoil, role, cau
     whole = dict(mirror.files)
     spoil(mirror, role)
     assert re.search(cause, agent.fails("sync"))
-    assert versions(agent) == before | {
-        kept: before[kept] + 1 for kept in ROLES[: ROLES.index(role)]
-    }
+    expected = before | {kept: before[kept] + 1 for kept in ROLES[: ROLES.index(role)]}
+    if role == "snapshot":
+        del expected["snapshot"]  # Its key is retired.
+    assert versions(agent) == expected
     assert state(agent)["trusted"] == publication
     mirror.files = whole
     agent.cli("sync")

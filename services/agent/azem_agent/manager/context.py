@@ -119,8 +119,10 @@ class Context:
         With `enrol`, a home without a mirror first connects as the managed file says. If that
         fails, it costs only the mirror.
         """
+        from azem_agent.origins.mirror.state import is_connected
+
         unenrolled = None
-        if enrol and not self.home.mirror.exists():
+        if enrol and not is_connected(self.home):
             from azem_agent.manager.connection import Connection
 
             try:

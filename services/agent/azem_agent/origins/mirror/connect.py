@@ -49,7 +49,8 @@ def connect(
             credential = client.token_in_use
             check_root(url, protocol.root_fingerprint(root), expected, old)
             if old is None:
-                return _without_clash(update.first_contact(client, root, credential, reply), taken)
+                with update.first_contact(home, client, root, credential, reply) as connection:
+                    return _without_clash(connection, taken)
             # Carry on from what was trusted, so that reconnecting cannot be used to roll back.
             return update.follow(home, client, old._replace(token=credential))
 

@@ -20,6 +20,7 @@ from azem_core.protocol import Policy, PublishedCatalog, Sha256
 
 _STATE = "state.json"
 _TOKEN = "token.json"
+_UNFINISHED = "unfinished"
 _RECONNECT = "Run `azem-agent disconnect`, then connect again."
 
 
@@ -49,11 +50,21 @@ class _Credential(Record, frozen=True):
     token: str
 
 
+class _Unfinished(Record, frozen=True):
+    """The TUF roles that verified in a first connection that then failed. They pin nothing."""
+
+    roles: dict[str, str]
+
+
 class MirrorConnection(NamedTuple):
     state: MirrorState
     token: str
     # By target name. A copy that was lost or damaged here is absent, and so is fetched again.
     targets: dict[str, bytes]
+
+
+def is_connected(home: Home) -> bool:
+    return (home.mirror / _STATE).exists()
 
 
 def load_connection(home: Home) -> MirrorConnection | None:
@@ -70,6 +81,15 @@ def load_connection(home: Home) -> MirrorConnection | None:
     return MirrorConnection(state, credential.token if credential else "", targets)
 
 
+def load_unfinished(home: Home, fingerprint: str) -> dict[str, str]:
+    record = read_record(_unfinished_path(home, fingerprint), _Unfinished, _RECONNECT)
+    return record.roles if record else {}
+
+
+def unfinished_write(home: Home, fingerprint: str, roles: dict[str, str]) -> PutFile:
+    return PutFile(_unfinished_path(home, fingerprint), encode(_Unfinished(roles)))
+
+
 def writes_between(home: Home, old: MirrorConnection | None, new: MirrorConnection) -> list[Write]:
     """List what turns the stored connection into a new one."""
     hashes = new.state.trusted.hashes
@@ -83,6 +103,8 @@ def writes_between(home: Home, old: MirrorConnection | None, new: MirrorConnecti
         writes.append(PutFile(path, encode(_Credential(new.token))) if new.token else Drop(path))
     writes.append(state_write(home, new.state))
     writes += _policy_writes(home, new)
+    if old is None and (home.mirror / _UNFINISHED).exists():
+        writes.append(Drop(home.mirror / _UNFINISHED))
     unused = set(old.state.trusted.hashes.values() if old else ()) - set(hashes.values())
     return writes + [Drop(_target_path(home, sha256)) for sha256 in unused]
 
@@ -146,6 +168,10 @@ def _policy_writes(home: Home, new: MirrorConnection) -> list[PutFile]:
     policy = protocol.decode_target(signed, Policy, new.state.url) if signed else Policy()
     rules = load_policy(home)
     return store_policy(home, rules, rules.updated(new.state.fingerprint, policy))
+
+
+def _unfinished_path(home: Home, fingerprint: str) -> Path:
+    return home.mirror / _UNFINISHED / f"{fingerprint}.json"
 
 
 def _target_path(home: Home, sha256: str) -> Path:

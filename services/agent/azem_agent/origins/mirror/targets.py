@@ -1,6 +1,8 @@
 """Gets a verified publication's targets, each in the cheapest way that gives its signed hash."""
 
 import hashlib
+import json
+from functools import cached_property
 from typing import NamedTuple
 
 from azem_agent.origins.mirror.client import MirrorClient
@@ -35,9 +37,15 @@ class TargetFetcher:
         subject = describe(protocol.POLICY_TARGET, self._client.url)
         return protocol.decode_target(self.get(protocol.POLICY_TARGET), protocol.Policy, subject)
 
+    @cached_property
+    def _has_consistent_snapshots(self) -> bool:
+        root = json.loads(self._new.trusted.metadata["root"])
+        return bool(root["signed"].get("consistent_snapshot"))
+
     def _fetch(self, name: str, sha256: str, length: int) -> bytes:
         client, (folder, slash, file) = self._client, name.rpartition("/")
-        path = f"{protocol.TARGETS_PATH}/{folder}{slash}{sha256}.{file}"
+        prefix = f"{sha256}." if self._has_consistent_snapshots else ""
+        path = f"{protocol.TARGETS_PATH}/{folder}{slash}{prefix}{file}"
         data = client.bundled.files.get(path) if client.bundled else None
         if data is None and marketplace_of(name) and name in self._earlier:
             data = client.changed_catalog(path, length, self._earlier[name])

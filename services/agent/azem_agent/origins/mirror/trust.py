@@ -1,12 +1,15 @@
 """Verifies a publication with TUF. Slow to import, and needed only when something changed."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 from tuf.api import exceptions
-from tuf.api.metadata import Metadata, Root, Timestamp  # type: ignore[attr-defined]
+from tuf.api.metadata import Metadata, Root, Targets, Timestamp  # type: ignore[attr-defined]
 from tuf.ngclient.fetcher import FetcherInterface
 from tuf.ngclient.updater import Updater
 
@@ -15,10 +18,14 @@ from azem_agent.origins.mirror.client import MirrorClient
 from azem_agent.origins.mirror.errors import MissingFileError, TokenError, another_root, tampered
 from azem_agent.origins.mirror.state import Trusted
 from azem_core import protocol
-from azem_core.errors import AzemError, VerificationError
+from azem_core.errors import AzemError, InvalidError, VerificationError
 from azem_core.temporary import temporary_folder
 
 _ROLES = ("root", "timestamp", "snapshot", "targets")
+_CATALOG = re.compile(rf"{protocol.CATALOGS_FOLDER}/[\w.-]+\.json", re.ASCII)
+_SHA256 = re.compile(r"[0-9a-f]{64}")
+# python-tuf has one exception for a rollback and for a file of another version than was named.
+_ROLLBACK = re.compile(r"must be >=|\.json version")
 
 
 def verify_publication(
@@ -28,10 +35,11 @@ def verify_publication(
 
     Each role that verifies replaces its entry in `known`, even if a later one is refused.
     """
-    is_another_view = _is_another_view(known.get("timestamp", "").encode(), timestamp)
     with temporary_folder() as scratch:
-        for role, text in ({"root": known["root"]} if is_another_view else known).items():
+        for role, text in known.items():
             Path(scratch, f"{role}.json").write_bytes(text.encode())
+        if _is_another_view(known.get("timestamp", "").encode(), timestamp):
+            Path(scratch, "timestamp.json").unlink()
         fetcher = _Fetcher(client, timestamp)
         try:
             _Updater(str(scratch), "/", fetcher=fetcher, bootstrap=known["root"].encode()).refresh()
@@ -39,12 +47,13 @@ def verify_publication(
             raise _explain(error, client, fingerprint, _saved_roles(scratch)["root"]) from None
         finally:
             saved = _saved_roles(scratch)
-            # The held view gives way only to one whose timestamp has verified.
+            # What was set aside is forgotten only once another timestamp has verified.
             if "timestamp" in saved:
                 known.clear()
             known.update(saved)
 
     roles = {role: Metadata[Any].from_bytes(text.encode()).signed for role, text in known.items()}
+    _check_delegations(roles["targets"], client.url)
     wanted = {name: file for name, file in roles["targets"].targets.items() if _is_wanted(name)}
     trusted = Trusted(
         metadata=dict(known),
@@ -76,11 +85,33 @@ def _is_another_view(held: bytes, offered: bytes) -> bool:
 
 
 def _is_wanted(target: str) -> bool:
-    return target == protocol.POLICY_TARGET or target.startswith(f"{protocol.CATALOGS_FOLDER}/")
+    if not target.startswith(f"{protocol.CATALOGS_FOLDER}/"):
+        return target == protocol.POLICY_TARGET
+    # The name becomes part of a URL or of a path.
+    if not _CATALOG.fullmatch(target):
+        raise tampered(repr(target[:80]), "no catalog has such a name")
+    return True
+
+
+def _check_delegations(targets: Targets, url: str) -> None:
+    """Refuse a delegation that could hold the policy or a catalog, which would seem to be gone."""
+    if (delegations := targets.delegations) is None:
+        return
+    patterns = ["*"] if delegations.succinct_roles else []
+    for role in (delegations.roles or {}).values():
+        patterns += ["*"] if role.paths is None else role.paths  # Hash bins can hold any name.
+    ours = (protocol.POLICY_TARGET, protocol.CATALOGS_FOLDER)
+    if any(fnmatchcase(name, pattern.partition("/")[0]) for pattern in patterns for name in ours):
+        raise InvalidError(
+            url,
+            "delegates its catalogs or its policy to another TUF role, which this release does "
+            "not follow",
+            "The publication was not used. Upgrade azem-agent, or tell the mirror's operator.",
+        )
 
 
 def _sha256(target: str, hashes: dict[str, str]) -> str:
-    if "sha256" not in hashes:
+    if not _SHA256.fullmatch(hashes.get("sha256", "")):
         raise tampered(target, "it is listed without a SHA-256")
     return hashes["sha256"]
 
@@ -101,7 +132,7 @@ def _explain(error: Exception, client: MirrorClient, fingerprint: str, root: str
             "Check this machine's clock, then ask the operator whether the mirror is running. "
             "If this is an export, export again.",
         )
-    if isinstance(error, exceptions.BadVersionNumberError):
+    if isinstance(error, exceptions.BadVersionNumberError) and _ROLLBACK.search(str(error)):
         return VerificationError(
             client.url,
             f"replayed older metadata than this home has seen ({error})",
@@ -110,13 +141,51 @@ def _explain(error: Exception, client: MirrorClient, fingerprint: str, root: str
             "runs `azem-mirror recover --above VERSION` with the higher of these versions.",
         )
     if isinstance(error, exceptions.UnsignedMetadataError):
-        found = protocol.root_fingerprint(client.metadata("1.root.json").body)
-        if found != fingerprint:
-            return another_root(client.url, fingerprint, found)
-    return tampered(f"the metadata of {client.url}", str(error))
+        with suppress(AzemError):  # A bad signature must not pass for a mirror that is away.
+            found = protocol.root_fingerprint(client.metadata("1.root.json").body)
+            if found != fingerprint:
+                return another_root(client.url, fingerprint, found)
+    detail = ": ".join(filter(None, (str(error), str(error.__cause__ or ""))))
+    return tampered(f"the metadata of {client.url}", detail[:300])
 
 
 class _Updater(Updater):
+    def _load_timestamp(self) -> None:
+        """Start without the held timestamp and snapshot if either has lost its keys (TUF 5.3.11).
+
+        python-tuf ignores only that one, and the other would keep versions that ran ahead.
+        """
+        held = {role: Path(self._dir, f"{role}.json") for role in ("timestamp", "snapshot")}
+        if any(path.exists() and not self._is_signed(role) for role, path in held.items()):
+            for path in held.values():
+                path.unlink(missing_ok=True)
+        super()._load_timestamp()
+
+    def _is_signed(self, role: str) -> bool:
+        try:
+            held = Metadata[Any].from_bytes(self._load_local_metadata(role))
+            self._trusted_set.root.verify_delegate(role, held.signed_bytes, held.signatures)
+        except exceptions.RepositoryError:
+            return False
+        return True
+
+    def _load_snapshot(self) -> None:
+        """Replace a held snapshot of the right version and the wrong hash, such as another view's.
+
+        python-tuf would go on with it. It still bounds the versions in the new one.
+        """
+        super()._load_snapshot()
+        trusted = self._trusted_set
+        named = trusted.timestamp.snapshot_meta
+        try:
+            named.verify_length_and_hashes(self._load_local_metadata("snapshot"))
+        except exceptions.LengthOrHashMismatchError:
+            length = named.length or self.config.snapshot_max_length
+            version = named.version if trusted.root.consistent_snapshot else None
+            data = self._download_metadata("snapshot", length, version)
+            trusted.update_snapshot(data)
+            self._persist_metadata("snapshot", data)
+
     def _update_root_symlink(self) -> None:
         """Copy the trusted root to root.json. Not every user or file system can make a link."""
         name = f"{self._trusted_set.root.version}.root.json"

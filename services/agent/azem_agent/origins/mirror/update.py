@@ -21,10 +21,13 @@ from azem_agent.origins.mirror.lost_policies import keep_if_lost
 from azem_agent.origins.mirror.state import (
     MirrorConnection,
     MirrorState,
+    is_connected,
     load_connection,
+    load_unfinished,
     read_catalogs,
     removal_writes,
     state_write,
+    unfinished_write,
     writes_between,
 )
 from azem_agent.origins.mirror.targets import TargetFetcher, Verified
@@ -77,14 +80,28 @@ def advance(
         old = stored
 
 
+@contextmanager
 def first_contact(
-    client: MirrorClient, root: bytes, token: str, reply: Reply | None = None
-) -> MirrorConnection:
-    """`reply` has the timestamp, if that came with the root."""
-    known = {"root": root.decode(errors="replace")}
+    home: Home, client: MirrorClient, root: bytes, token: str, reply: Reply | None = None
+) -> Iterator[MirrorConnection]:
+    """Verify a mirror for a home that has none. `reply` has the timestamp, if that came along.
+
+    If this fails, or the caller refuses the result, the next attempt starts from what verified.
+    """
     fingerprint = protocol.root_fingerprint(root)
-    verified = _verify(client, fingerprint, known, reply or client.metadata(_TIMESTAMP))
-    return _complete(client, verified, token, TargetFetcher(client, verified, None))
+    kept = read_settled(home, lambda: load_unfinished(home, fingerprint))
+    start = {"root": root.decode(errors="replace")} | kept
+    roles = dict(start)
+    try:
+        verified = _verify(client, fingerprint, roles, reply or client.metadata(_TIMESTAMP))
+        yield _complete(client, verified, token, TargetFetcher(client, verified, None))
+    except AzemError:
+        if roles != start:
+            with suppress(AzemError, OSError), locked(home) as journal:
+                # Otherwise another process has moved on, and may hold later ones.
+                if not is_connected(home) and load_unfinished(home, fingerprint) == kept:
+                    journal.apply(unfinished_write(home, fingerprint, roles))
+        raise
 
 
 def follow(
