@@ -15,9 +15,9 @@ from azem_core.redact import masked
 from azem_core.trees.memory import File
 from azem_core.vetting.capabilities import Inspection
 from azem_core.vetting.hidden import visible
-from azem_core.vetting.model import Finding, Severity
+from azem_core.vetting.model import Finding, Severity, evidence
 from azem_core.vetting.rules import RULE_NAMES, RULES, launched
-from azem_core.vetting.rules.subject import MOST_FINDINGS, Subject, evidence, file_evidence
+from azem_core.vetting.rules.subject import MOST_FINDINGS, Subject, file_evidence
 from azem_core.vetting.sealed import SealedContents, without_lock
 
 __all__ = ["RULE_NAMES", "VETTING_VERSION", "findings_of", "presentable"]

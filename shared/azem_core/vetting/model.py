@@ -1,5 +1,6 @@
 """What vetting reports. It is stored and shown, so it never holds an unmasked key."""
 
+import hashlib
 from collections.abc import Iterable
 from typing import Literal
 
@@ -95,3 +96,12 @@ def added_samples(old: Iterable[Capability], new: Iterable[Capability]) -> list[
     known = {capability.identity for capability in old if capability.is_sample}
     samples = (capability for capability in new if capability.is_sample)
     return [sample for sample in samples if sample.identity not in known]
+
+
+def evidence(*parts: str | bytes) -> str:
+    """Hash what a rule fired on, whole and unmasked, for a finding's fingerprint."""
+    digest = hashlib.sha256()
+    for part in parts:
+        data = part if isinstance(part, bytes) else part.encode(errors="surrogatepass")
+        digest.update(b"%d:%b" % (len(data), data))
+    return digest.hexdigest()

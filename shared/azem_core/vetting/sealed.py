@@ -15,8 +15,7 @@ from azem_core.sealing.lock import LOCK_PATH, Artifact, Closure, Lock, LockedPac
 from azem_core.terminal import counted
 from azem_core.trees.memory import File
 from azem_core.vetting.hidden import visible
-from azem_core.vetting.model import Capability
-from azem_core.vetting.rules.subject import evidence
+from azem_core.vetting.model import Capability, evidence
 
 _SEPARATOR = "//"
 _LARGEST_VIEW = 2 * limits.PACKAGE_BYTES

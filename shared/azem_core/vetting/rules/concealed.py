@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
-from azem_core.vetting.model import Finding, Severity
+from azem_core.vetting.model import Finding, Severity, evidence
 from azem_core.vetting.rules.decoding import blobs_in, plain_text
 from azem_core.vetting.rules.search import Pattern
-from azem_core.vetting.rules.subject import Sources, Text, Use, evidence, suffix_of
+from azem_core.vetting.rules.subject import Sources, Text, Use, suffix_of
 
 ENCODED = "encoded-text"
 HIDDEN = "hidden-text"

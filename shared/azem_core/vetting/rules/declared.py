@@ -20,8 +20,8 @@ from azem_core.plugin.entry_losses import entry_losses
 from azem_core.plugin.manifest import ENTRY_PATH
 from azem_core.trees.memory import MemoryTree
 from azem_core.vetting.licenses import is_spdx, license_of
-from azem_core.vetting.model import Finding, Severity
-from azem_core.vetting.rules.subject import Subject, evidence
+from azem_core.vetting.model import Finding, Severity, evidence
+from azem_core.vetting.rules.subject import Subject
 
 # The reader's codes for descriptors of what a client starts or calls.
 _LAUNCHING = ("hook-invalid", "mcp-invalid", "lsp-invalid", "dap-invalid", "provider-invalid")

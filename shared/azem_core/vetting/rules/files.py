@@ -7,8 +7,8 @@ from functools import lru_cache
 
 from pathvalidate import FileNameValidator
 
-from azem_core.vetting.model import Finding
-from azem_core.vetting.rules.subject import Sources, evidence, suffix_of
+from azem_core.vetting.model import Finding, evidence
+from azem_core.vetting.rules.subject import Sources, suffix_of
 
 # The validator is slow, and most plugins use the same few names.
 _suits_windows = lru_cache(1024)(FileNameValidator(platform="windows").is_valid)

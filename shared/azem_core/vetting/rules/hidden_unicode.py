@@ -14,8 +14,8 @@ from azem_core.plugin.kinds import SKILL_FILE
 from azem_core.plugin.manifest import ENTRY_PATH
 from azem_core.trees.base import join
 from azem_core.vetting.hidden import FLAGS
-from azem_core.vetting.model import Finding, Severity
-from azem_core.vetting.rules.subject import MOST_FINDINGS, Sources, evidence
+from azem_core.vetting.model import Finding, Severity, evidence
+from azem_core.vetting.rules.subject import MOST_FINDINGS, Sources
 
 RULE = "hidden-unicode"
 

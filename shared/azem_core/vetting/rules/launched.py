@@ -12,9 +12,9 @@ from azem_core.trees.memory import File
 from azem_core.vetting.capabilities.code import CodeGraph
 from azem_core.vetting.capabilities.file_kinds import is_script, is_shell
 from azem_core.vetting.capabilities.survey import Survey
-from azem_core.vetting.model import Finding
+from azem_core.vetting.model import Finding, evidence
 from azem_core.vetting.rules import CONTENT_RULES, piped_download
-from azem_core.vetting.rules.subject import Sources, evidence
+from azem_core.vetting.rules.subject import Sources
 from azem_core.vetting.sealed import LaunchedArchive, SealedContents, launched_archives, unpacked
 from azem_core.vetting.text import is_binary
 

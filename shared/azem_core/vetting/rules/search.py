@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import re2  # type: ignore[import-untyped]
 
-from azem_core.vetting.rules.subject import Piece, Text, Use, evidence
+from azem_core.vetting.model import evidence
+from azem_core.vetting.rules.subject import Piece, Text, Use
 
 
 class Hit(NamedTuple):

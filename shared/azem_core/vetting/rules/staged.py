@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from azem_core.vetting.model import Finding, Severity
+from azem_core.vetting.model import Finding, Severity, evidence
 from azem_core.vetting.rules import piped_download
 from azem_core.vetting.rules.decoding import blobs_in, plain_text, unscrambled
 from azem_core.vetting.rules.search import Hit, Pattern
-from azem_core.vetting.rules.subject import MOST_FINDINGS, Sources, Text, Use, evidence
+from azem_core.vetting.rules.subject import MOST_FINDINGS, Sources, Text, Use
 from azem_core.vetting.rules.syntax import (
     ARGUMENTS,
     EVALUATE,

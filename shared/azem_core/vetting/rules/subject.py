@@ -1,7 +1,6 @@
 """What the rules look at: a package's text, and how likely each piece of it is to run."""
 
 import codecs
-import hashlib
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
@@ -204,15 +203,6 @@ class Subject(Sources):
 def command_text(site: RunSite, command: str) -> Text:
     data = command.replace("\0", "").encode(errors="replace")
     return Text(site.path, data, Use.AUTOMATIC, site.line)
-
-
-def evidence(*parts: str | bytes) -> str:
-    """Hash what a rule fired on, whole and unmasked, for a finding's fingerprint."""
-    digest = hashlib.sha256()
-    for part in parts:
-        data = part if isinstance(part, bytes) else part.encode(errors="surrogatepass")
-        digest.update(b"%d:%b" % (len(data), data))
-    return digest.hexdigest()
 
 
 def file_evidence(file: File) -> str:

@@ -21,19 +21,11 @@ from azem_core.sealing.model import UnsealableError
 from azem_core.sealing.rewriting import split_shell
 from azem_core.trees.base import base_name, join, parent
 from azem_core.vetting.capabilities import RunSite
-from azem_core.vetting.model import CapabilityKind, Finding
+from azem_core.vetting.model import CapabilityKind, Finding, evidence
 from azem_core.vetting.rules.advice import Advice
 from azem_core.vetting.rules.launchers import IMAGE, LAUNCHERS, NPM, PYTHON, Registry, request_of
 from azem_core.vetting.rules.search import Hit, Pattern
-from azem_core.vetting.rules.subject import (
-    JAVASCRIPT,
-    Subject,
-    Text,
-    Use,
-    command_text,
-    evidence,
-    suffix_of,
-)
+from azem_core.vetting.rules.subject import JAVASCRIPT, Subject, Text, Use, command_text, suffix_of
 
 RULE = "unpinned"
 
