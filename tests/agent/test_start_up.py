@@ -6,12 +6,12 @@ from tests.support.builder import write
 
 _REPORT = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))"
 
-NEVER = {"httpx2", "asyncio", "mcp", "psutil", "rich", "pygments.lexers"}
+NEVER = {"httpx2", "asyncio", "mcp", "psutil", "rich", "pygments.lexers", "urllib3"}
 HTTPX = {"httpx", "httpcore", "anyio", "certifi"}  # httpcore imports the last two.
 # The mirror in these tests speaks plain HTTP, and the home has no config.yaml.
 NOT_HERE = {"truststore", "ruamel.yaml", "azem_core.sources"}
-NETWORK = HTTPX | {"urllib3", "ssl", "socket"}
-SIGNATURES = {"tuf", "cryptography", "urllib3"}  # TUF imports urllib3 for a fetcher of its own.
+NETWORK = HTTPX | {"ssl", "socket"}
+SIGNATURES = {"tuf", "cryptography"}
 READER = {"azem_core.plugin"}
 CHANGES = {"filelock", "azem_core.package"}
 STANDARD = {"shutil", "logging"}
@@ -54,10 +54,10 @@ def test_an_export_in_a_folder_needs_no_http_client(newcomer, mirror, tmp_path):
     assert imported_by(newcomer, "install", "lint") & HTTPX == set()
 
 
-def test_an_upgrade_downloads_with_httpx(developer, upstream):
+def test_an_upgrade_downloads_with_httpx_and_runs_no_vetting_rule(developer, upstream):
     developer.cli("install", "lint")
     upstream.release("lint", "2.0.0")
-    assert "httpx" in imported_by(developer, "upgrade")
+    assert imported_by(developer, "upgrade") & {"httpx", "azem_core.vetting.rules"} == {"httpx"}
     assert developer.listed() == {"lint@acme": "2.0.0"}
 
 
