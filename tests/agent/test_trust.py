@@ -49,10 +49,13 @@ def test_a_sync_with_no_change_is_one_conditional_request(agent, mirror):
     assert (request.path, mirror.answer(request)[0]) == (f"/{TIMESTAMP}", 304)
 
 
-def test_a_server_without_etags_also_takes_one_request(agent, mirror):
-    mirror.override = lambda path: (200, {}, mirror.files[path])
+@pytest.mark.parametrize("absent", [404, 403])
+def test_a_server_without_etags_is_asked_for_the_next_root_too(agent, mirror, absent):
+    files = mirror.files
+    mirror.override = lambda path: (200, {}, files[path]) if path in files else (absent, {}, b"")
     assert agent.json("sync")["origins"][0]["changed"] == []
-    assert len(mirror.requests) == 1
+    names = [request.path.rpartition("/")[2] for request in mirror.requests]
+    assert names == ["timestamp.json", "2.root.json"]
 
 
 def test_only_changed_catalogs_are_downloaded_and_old_ones_are_dropped(agent, mirror, tmp_path):

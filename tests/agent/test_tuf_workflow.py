@@ -326,7 +326,15 @@ def test_a_new_root_that_retires_neither_key_allows_no_rollback(home, mirror):
     home.refuses("replayed", ["root"])
 
 
-def test_a_root_is_looked_for_once_the_timestamp_has_changed(home, mirror):
+def test_a_root_that_comes_alone_is_verified_where_there_are_no_etags(home, mirror):
+    mirror.override = lambda path: (200, {}, mirror.files[path]) if path in mirror.files else None
+    mirror.publish_root()
+    home.accepts()
+    mirror.publish_root(signers="z")
+    home.refuses("root was signed by 0/1", [])
+
+
+def test_after_not_modified_a_root_waits_for_the_next_timestamp(home, mirror):
     held = home.roles()
     mirror.publish_root()
     home.refresh()

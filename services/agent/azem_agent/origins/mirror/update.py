@@ -4,6 +4,7 @@ Revocations and the team are stored as soon as they verify. The catalogs and the
 follow in one commit. A refresh that stops short of that keeps the TUF roles that it verified.
 """
 
+import json
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -15,7 +16,7 @@ from msgspec.structs import replace
 from azem_agent.home.lock import locked, read_settled
 from azem_agent.home.paths import Home
 from azem_agent.origins.mirror.client import MirrorClient, Reply
-from azem_agent.origins.mirror.errors import MissingFileError
+from azem_agent.origins.mirror.errors import MissingFileError, TokenError
 from azem_agent.origins.mirror.folder import is_folder
 from azem_agent.origins.mirror.lost_policies import keep_if_lost
 from azem_agent.origins.mirror.state import (
@@ -110,7 +111,7 @@ def follow(
     old: MirrorConnection,
     on_removals: Callable[[], None] = lambda: None,
 ) -> MirrorConnection:
-    """Catch up with the mirror. When nothing changed, that is one conditional request.
+    """Catch up with the mirror. When nothing changed, that is one request, or two without ETags.
 
     New revocations are stored, and `on_removals` is called, before any catalog is asked for.
     """
@@ -122,7 +123,9 @@ def follow(
     asked_with = state.etag if is_good and state.url == client.url else ""
     client.held_etag = state.etag
     reply = client.timestamp(asked_with, _held_policy(old))
-    if is_good and _is_same(reply, asked_with, trusted.metadata["timestamp"]):
+    is_same = is_good and _is_same(reply, asked_with, trusted.metadata["timestamp"])
+    # A mirror signs a timestamp with each root, so "not modified" is spared this second request.
+    if is_same and not (reply.body and _has_next_root(client, trusted.metadata["root"])):
         return old._replace(state=replace(state, url=client.url, etag=reply.etag, checked_at=now))
     with _keeping_roles(home, state) as roles:
         verified = _verify(client, state.fingerprint, roles, reply)
@@ -155,6 +158,14 @@ def take_revocations(home: Home, client: MirrorClient, old: MirrorConnection, wa
 def _is_same(reply: Reply, asked_with: str, timestamp: str) -> bool:
     not_modified = bool(asked_with) and (reply.body, reply.etag) == (b"", asked_with)
     return not_modified or reply.body == timestamp.encode()
+
+
+def _has_next_root(client: MirrorClient, root: str) -> bool:
+    try:
+        client.metadata(f"{json.loads(root)['signed']['version'] + 1}.root.json")
+    except (MissingFileError, TokenError):  # Object stores forbid what they do not have.
+        return False
+    return True
 
 
 def _held_policy(connection: MirrorConnection) -> str:
