@@ -5,13 +5,14 @@ import re
 import threading
 import time
 from contextlib import closing
+from typing import get_args
 
 import pytest
 from litestar.testing import TestClient
 
 from azem_core.errors import RefusedError
 from azem_mirror import actions
-from azem_mirror.app import Mirror
+from azem_mirror.app import JobName, Mirror
 from azem_mirror.auth.principal import Principal
 from azem_mirror.config import DataFolder, MirrorConfig
 from azem_mirror.jobs.sync_job import run_sync
@@ -101,6 +102,11 @@ def test_no_get_publishes_and_a_sync_shows_as_finished_only_once_published(mirro
     mirror.jobs["publish"].tick()
     assert client.get(f"/api/v1/syncs/{number}").json()["state"] == "succeeded"
     assert list(mirror.live.served.view("").editions) == ["acme"]
+
+
+def test_a_served_mirror_has_every_job(mirror):
+    create_app(mirror, lambda: None)
+    assert set(mirror.jobs) == set(get_args(JobName))
 
 
 def test_a_woken_job_ticks_at_once_and_its_waiters_hear_of_a_failure():

@@ -15,7 +15,6 @@ from azem_mirror.jobs.queues import open_queue
 from azem_mirror.jobs.ticker import Ticker
 from azem_mirror.jobs.vetting_job import VettingJob
 from azem_mirror.keys.ring import Keyring
-from azem_mirror.maintenance.clean import DailyCleaning
 from azem_mirror.policy import events
 from azem_mirror.policy.summary import SummarySender
 from azem_mirror.publish import publisher
@@ -80,10 +79,13 @@ class Mirror:
             "events": (2, partial(events.send_if_due, self.store)),
             "rewinds": (_TICK_SECONDS, self.high_water_mark.tick),
             "clock": (2, ClockWatch(self.store).tick),
-            "clean": (60, DailyCleaning(self.store, config).tick),
         }
         # A thread each, so that neither an absent Redis nor a full disk holds up the others.
         self.jobs = {name: Ticker(name, *job) for name, job in schedule.items()}
+
+    def add_job(self, name: JobName, seconds: float, tick: Callable[[], object]) -> None:
+        """Before `running`, schedule a job that calls an action, which this module cannot."""
+        self.jobs[name] = Ticker(name, seconds, tick)
 
     @contextmanager
     def running(self) -> Iterator[None]:

@@ -6,6 +6,7 @@ import time
 import pytest
 
 from azem_core.errors import InvalidError
+from azem_mirror.actions.cleaning import DailyCleaning
 from azem_mirror.intake.clones import cache_folder
 from azem_mirror.jobs.sync_job import run_sync
 from azem_mirror.keys.ring import Keyring
@@ -133,7 +134,7 @@ def test_a_server_cleans_soon_after_its_start_and_then_daily(backup, new_place, 
     place, start = new_place(), time.time()
     place.cli("restore", backup)
     with place.opened() as (store, config):
-        daily, survived = clean.DailyCleaning(store, config), []
+        daily, survived = DailyCleaning(store, config), []
         for hours in (0, 1, 2, 26):
             unused = store.blobs.put(b"unused")
             monkeypatch.setattr(time, "time", lambda hours=hours: start + hours * 3600)

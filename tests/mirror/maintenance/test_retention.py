@@ -1,5 +1,6 @@
 """What [retention] drops, what it never does, and what outlives a dropped release."""
 
+import re
 import time
 
 import msgspec
@@ -8,13 +9,16 @@ import pytest
 from azem_core.errors import InvalidError
 from azem_core.protocol import Holding, Inventory
 from azem_core.sealing.lock import Artifact, Closure, Lock, LockedPackage
+from azem_mirror.actions import cleaning
 from azem_mirror.maintenance import clean, references, retention
 from azem_mirror.policy.file import read_declaration
 from azem_mirror.policy.render import as_toml, changes
+from azem_mirror.publish.rewinds import HighWaterMark
 from azem_mirror.schemas.settings import MirrorPolicy, Retention
-from azem_mirror.store import audit, fleet, policy, releases, rewinds, tables
+from azem_mirror.store import audit, fleet, policy, releases, revocations, rewinds, tables
 from azem_mirror.store import vetting as stored_vetting
 from tests.mirror.maintenance.places import Place
+from tests.mirror.maintenance.rewinding import snapshot
 from tests.mirror.reading import digests, last_event, published_versions, sql, states
 from tests.support.mirror import eventually, running_mirror
 
@@ -28,8 +32,8 @@ def digest(number):
 class History:
     """A store whose releases are rows alone, each with a digest made of its number."""
 
-    def __init__(self, store):
-        self.store, self._count = store, 0
+    def __init__(self, store, config):
+        self.store, self.config, self._count = store, config, 0
 
     def add(self, *versions, plugin="one", state="approved", days_ago=100, **fields):
         for version in versions:
@@ -51,13 +55,16 @@ class History:
             policy.save(db, MirrorPolicy(inventory=inventory, retention=kept))
             return sorted(release.version for release in retention.due(db))
 
+    def clean(self):
+        return [release.version for release in cleaning.clean(self.store, self.config).releases]
+
 
 @pytest.fixture
 def history(place):
-    with place.opened() as (store, _):
+    with place.opened() as (store, config):
         with store.write() as db:
             db.execute(tables.releases.delete())
-        yield History(store)
+        yield History(store, config)
 
 
 def test_only_old_approved_and_superseded_releases_past_the_bound_are_due(history):
@@ -108,6 +115,37 @@ def test_nothing_is_due_between_a_rewind_and_its_recovery(history):
     assert history.due() == ["1"]
 
 
+def test_clean_says_why_retention_is_paused(history, place):
+    def paused():
+        cause = place.cli("clean", "--dry-run", "--json").json["retention_paused"]
+        for flags in (["--dry-run"], []) if cause else (["--dry-run"],):
+            said = place.cli("clean", *flags).stderr
+            assert ("Retention is paused" in said, cause in said) == (bool(cause), True)
+        return cause
+
+    history.add("1", "2", "3")
+    assert paused() == ""
+    history.due(inventory=False)
+    assert "without_inventory = true" in paused()
+    assert (history.due(), paused()) == (["1"], "")
+    with history.store.write() as db:
+        audit.record(db, audit.MIRROR, "policy.change", "", changes=[{"key": "fleet.inventory"}])
+        rewinds.note_publication(db, 1, 0, "the data folder")
+    assert re.search(r"azem-mirror recover.* machines have until 20.* UTC to report", paused())
+
+
+@pytest.mark.parametrize("place", ["folder"], indirect=True)
+def test_clean_drops_nothing_after_a_rewind_that_no_server_has_seen(history, place):
+    history.add("1", "2", "3")
+    assert history.due() == ["1"]
+    put_back = snapshot(place)
+    with history.store.write() as db:
+        revocations.append(db, digest(3), "one@acme", "3", "It leaks", reinstated=False)
+    HighWaterMark(history.store, history.config.data.high_water_mark).tick()
+    put_back()
+    assert history.clean() == []
+
+
 def test_a_range_keeps_its_choice_and_its_fallback_and_an_unread_one_keeps_all(history):
     history.add("1.9.0", "1.0.0", "1.1.0", "1.2.0", "1.5.0", "2.0.0", "3.0.0", "4.0.0")
     needs = {"plugin": "app", "dependencies": ["one@acme"]}
@@ -131,8 +169,8 @@ def test_a_dropped_release_needs_no_blob_that_another_does_not_and_is_not_vetted
     own, shared = "0" * 64, "1" * 64
     history.add("1", lock=lock(own, shared))
     history.add("2", "3", lock=lock(shared))
-    assert history.due() == [release.version for release in retention.drop_due(history.store)]
-    assert retention.drop_due(history.store) == []
+    assert history.due() == history.clean() == ["1"]
+    assert history.clean() == []
     with history.store.read() as db:
         assert references.releases_by_blob(db).keys() == {"zip-2", "zip-3", shared}
         assert references.needed_blobs(db) & {"zip-1", own, shared} == {shared}
@@ -141,17 +179,17 @@ def test_a_dropped_release_needs_no_blob_that_another_does_not_and_is_not_vetted
 
 def test_the_mirror_cleans_hourly_under_retention(place, monkeypatch):
     runs, start = [], time.time()
-    monkeypatch.setattr(clean, "clean", lambda *_: runs.append(1) or clean.Cleaned())
+    monkeypatch.setattr(cleaning, "clean", lambda *_: runs.append(1) or clean.Cleaned())
     with place.opened() as (store, config):
-        cleaning = clean.DailyCleaning(store, config)
+        job = cleaning.DailyCleaning(store, config)
 
         def runs_by(minutes):
             monkeypatch.setattr(time, "time", lambda: start + minutes * 60)
-            cleaning.tick()
+            job.tick()
             return len(runs)
 
         assert [runs_by(1), runs_by(11), runs_by(100)] == [0, 1, 1]
-        History(store).due()
+        History(store, config).due()
         assert [runs_by(101), runs_by(150), runs_by(162)] == [2, 2, 3]
 
 

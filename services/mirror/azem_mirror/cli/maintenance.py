@@ -129,7 +129,7 @@ def clean(dry_run: bool, as_json: bool) -> None:
     Example:
       azem-mirror clean --dry-run
     """
-    from azem_mirror.maintenance import clean as cleaning
+    from azem_mirror.actions import cleaning
     from azem_mirror.maintenance.access import existing_mirror
 
     config = MirrorConfig.from_environment()
@@ -147,6 +147,8 @@ def clean(dry_run: bool, as_json: bool) -> None:
             for old in done.releases:
                 say(f"  {old.id} {old.version} {old.digest} ({counted(old.zip_length, 'byte')})")
             say("Their files go in a later run, once no catalog in use lists them.")
+    if done.retention_paused:
+        warn(f"Retention is paused, and drops nothing. {done.retention_paused}")
     if done.stopped_by:
         cause = f"stopped early, since {done.stopped_by} is running"
         raise ConflictError("clean", cause, "Run it again when that has ended.")

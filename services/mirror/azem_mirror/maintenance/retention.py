@@ -8,31 +8,17 @@ import sqlalchemy as sa
 
 from azem_core.dialects import served_version
 from azem_core.versions import highest, is_within
-from azem_mirror.schemas.settings import FEWEST_RELEASES, MirrorPolicy, Retention, matches_id
-from azem_mirror.store import Store, fleet, policy, retention, rewinds
+from azem_mirror.schemas.settings import FEWEST_RELEASES, Retention, matches_id
+from azem_mirror.store import fleet, policy, retention, rewinds
+from azem_mirror.store.database import moment
 from azem_mirror.store.retention import RetainedRelease
 
 _History = Sequence[RetainedRelease]  # One plugin's, newest first.
 
 
-def drop_due(store: Store) -> list[RetainedRelease]:
-    """Drop what is due. That is decided again under the write lock, which a report needs too."""
-    with store.read() as db:
-        if not due(db):
-            return []
-    with store.write() as db:
-        dropped = due(db)
-        retention.drop(db, dropped)
-    return dropped
-
-
 def due(db: sa.Connection) -> list[RetainedRelease]:
-    whole, now = policy.current(db), time.time()
-    rules = whole.retention
-    if rules is None or not _knows_what_is_held(db, whole, rules, now):
-        return []
-    # Until `recover`, the newest releases may be revoked ones, and older ones their fallback.
-    if rewinds.losses(db).noticed_at:
+    rules, now = policy.current(db).retention, time.time()
+    if rules is None or why_paused(db):
         return []
     histories = retention.histories(db)
     ranges = _ranges_by_name(release for history in histories for release in history)
@@ -51,14 +37,28 @@ def due(db: sa.Connection) -> list[RetainedRelease]:
     return found
 
 
-def _knows_what_is_held(
-    db: sa.Connection, whole: MirrorPolicy, rules: Retention, now: float
-) -> bool:
-    """Once inventory is switched on, machines need time to report."""
-    if not whole.inventory:
-        return rules.without_inventory
-    wait = min(rules.min_age_seconds, fleet.KEPT_SECONDS)
-    return now - retention.inventory_changed_at(db) >= wait
+def why_paused(db: sa.Connection) -> str:
+    """Say why [retention] drops nothing for now, and what ends that. Else return ""."""
+    whole = policy.current(db)
+    if (rules := whole.retention) is None:
+        return ""
+    causes = []
+    # Until `recover`, the newest releases may be revoked ones, and older ones their fallback.
+    if rewinds.losses(db).noticed_at:
+        causes.append("The database went back to an earlier state: run `azem-mirror recover`.")
+    if whole.inventory:
+        ends_at = retention.inventory_changed_at(db) + min(
+            rules.min_age_seconds, fleet.KEPT_SECONDS
+        )
+        if time.time() < ends_at:
+            end = f"{moment(ends_at):%Y-%m-%d %H:%M} UTC"
+            causes.append(f"Inventory was switched on, and machines have until {end} to report.")
+    elif not rules.without_inventory:
+        causes.append(
+            "The mirror cannot tell what machines hold: set inventory = true in [fleet], "
+            "or without_inventory = true in [retention]."
+        )
+    return " ".join(causes)
 
 
 def _past_the_bound(history: _History, rules: Retention, now: float) -> Iterator[RetainedRelease]:

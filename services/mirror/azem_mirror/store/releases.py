@@ -1,4 +1,4 @@
-"""SQL on the releases table. Here, `add`, `decide`, `revoke` and `reinstate` change a state."""
+"""SQL on releases. Only `add`, `decide`, `revoke`, `reinstate` and `drop` set a state."""
 
 import time
 from collections import defaultdict
@@ -223,6 +223,11 @@ def reinstate(db: sa.Connection, digest: str) -> None:
         highest = db.scalar(sa.select(sa.func.max(releases.c.sequence)).where(*plugin, _APPROVED))
         passed = releases.update().where(*plugin, _PENDING, releases.c.sequence < (highest or 0))
         db.execute(passed.values(state="superseded"))
+
+
+def drop(db: sa.Connection, found: Sequence[StoredRelease]) -> None:
+    """Give up releases' packages. Each keeps its row, as superseded."""
+    _set_states(db, found, [{"state": "superseded", "dropped_from": old.state} for old in found])
 
 
 def replace_zip(db: sa.Connection, old_sha256: str, sha256: str, length: int) -> None:

@@ -1,16 +1,14 @@
-"""SQL for retention. A dropped release keeps its row, as superseded, and loses only its package."""
+"""The queries that retention decides by."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 
 import sqlalchemy as sa
 
 from azem_core.versions import VersionRanges
-from azem_mirror.store import audit, publications, releases
+from azem_mirror.store import releases
 from azem_mirror.store.releases import StoredRelease
 from azem_mirror.store.tables import audit as events
 from azem_mirror.store.tables import holdings
-from azem_mirror.store.tables import releases as rows
 
 
 class RetainedRelease(StoredRelease, frozen=True):
@@ -42,15 +40,3 @@ def inventory_changed_at(db: sa.Connection) -> float:
     mentions = sa.cast(events.c.details, sa.Text).contains('"fleet.inventory"')
     query = sa.select(sa.func.max(events.c.at)).where(events.c.action == "policy.change", mentions)
     return db.scalar(query) or 0
-
-
-def drop(db: sa.Connection, dropped: Sequence[StoredRelease]) -> None:
-    for release in dropped:
-        marketplace, plugin, sequence = release.key
-        update = rows.update().filter_by(marketplace=marketplace, plugin=plugin, sequence=sequence)
-        db.execute(update.values(state="superseded", dropped_from=release.state))
-    listed = {release.marketplace for release in dropped if release.state == "approved"}
-    publications.mark_changed(db, *listed)
-    audited = ("sequence", "version", "digest", "state")
-    made = [(old.id, {key: getattr(old, key) for key in audited}) for old in dropped]
-    audit.record_each(db, audit.MIRROR, "release.drop", made)

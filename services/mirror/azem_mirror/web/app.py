@@ -11,6 +11,7 @@ from litestar.openapi import OpenAPIConfig
 from litestar.openapi.spec import Components, SecurityScheme
 
 from azem_core import VERSION, limits
+from azem_mirror.actions.cleaning import DailyCleaning
 from azem_mirror.app import Mirror
 from azem_mirror.schemas import API_PATH
 from azem_mirror.web import health, metrics, problems
@@ -59,6 +60,7 @@ class _CarefulRequest(Request[Any, Any, Any]):
 
 def create_app(mirror: Mirror, on_startup: Callable[[], Any]) -> Litestar:
     long_polls = LongPolls(mirror)
+    mirror.add_job("clean", 60, DailyCleaning(mirror.store, mirror.config).tick)
 
     @asynccontextmanager
     async def lifespan(_app: Litestar) -> AsyncIterator[None]:
