@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from azem_core import protocol
 from azem_mirror.publish.rewinds import HighWaterMark
+from azem_mirror.schemas.rewinds import NOT_RECOVERED, REDO_COMMANDS
 from azem_mirror.store import clock, fleet, revocations, rewinds, syncs, tables
 from tests.mirror.maintenance.places import KINDS
 from tests.mirror.maintenance.rewinding import (
@@ -81,6 +82,34 @@ def test_a_failover_is_noticed_before_any_agent_calls(place, mirror):
     assert len(last_event(mirror, "database.recover")[2]["revoked"]) == 1
     assert "azem_mirror_rewound 0" in fetch(mirror, "/metrics").text
     place.cli("check")
+
+
+@slow
+def test_the_operator_is_told_what_recover_does_not_put_back(place, mirror, new_place, backup):
+    told = [new_place().cli("restore", backup).stderr, mirror.cli("recover").stderr]
+    leaked = mirror.cli("token", "create", "leaked", "--role", "reviewer", "--person", "leaver")
+    put_back = snapshot(place)
+    names = {"token": "leaked", "person": "leaver", "revoke": "npm:left-pad"}
+
+    def do_all():
+        for _, to_list, to_redo in REDO_COMMANDS:
+            before, words = mirror.cli(*to_list.split()[1:]).stdout, to_redo.split()[1:]
+            mirror.cli(
+                *(names[words[0]] if word in ("NAME", "PACKAGE") else word for word in words)
+            )
+            assert mirror.cli(*to_list.split()[1:]).stdout != before
+
+    do_all()
+    mirror.cli("revoke", "one@acme", "--reason", "It leaks")
+    eventually(lambda: "It leaks" in (place.data / "published.json").read_text())
+    restart(mirror, put_back)
+    told.append(signed_in(mirror, "reviewer").open("/").text)
+    told += [mirror.cli("recover", flag).stderr for flag in ("--dry-run", "--json")]
+    for text in told:
+        assert NOT_RECOVERED in text
+        assert all(command in text for row in REDO_COMMANDS for command in row)
+    mirror.cli("releases", token=leaked.stdout.strip())
+    do_all()
 
 
 @slow

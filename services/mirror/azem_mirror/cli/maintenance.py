@@ -8,6 +8,7 @@ import click
 
 from azem_core.errors import ConflictError
 from azem_core.terminal import counted, json_option, note, print_json, say, warn
+from azem_mirror.cli.recover import warn_of_what_is_not_recovered
 from azem_mirror.cli.values import when
 from azem_mirror.config import MirrorConfig
 
@@ -78,8 +79,9 @@ def restore(file: str) -> None:
     say(f"Its root fingerprint is {done.header.fingerprint}.")
     if done.made_admin_token:
         say(f"A new admin token is in {config.data.admin_token}.")
-    say("Start it, then revoke again the releases and tokens that were revoked since.")
-    say("Once agents have synced, `azem-mirror recover` does that for the releases.")
+    say("All that happened since is lost, so releases that were revoked will be served again.")
+    say("Start it, let agents sync, and run `azem-mirror recover` to revoke those.")
+    warn_of_what_is_not_recovered()
 
 
 @click.command()

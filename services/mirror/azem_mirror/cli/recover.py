@@ -5,7 +5,14 @@ import click
 from azem_core.terminal import inert, json_option, note, print_json, say, warn
 from azem_mirror.cli.client import Client
 from azem_mirror.cli.values import when
-from azem_mirror.schemas.rewinds import HIGHEST_VERSION, Losses, LostDecision, Recovery
+from azem_mirror.schemas.rewinds import (
+    HIGHEST_VERSION,
+    NOT_RECOVERED,
+    REDO_COMMANDS,
+    Losses,
+    LostDecision,
+    Recovery,
+)
 
 
 @click.command()
@@ -34,11 +41,26 @@ def recover(dry_run: bool, above: int | None, as_json: bool) -> None:
         lost = client.post("/recovery", Losses, Recovery(above or 0))
     if as_json:
         print_json(lost)
-        return
-    if above and not dry_run:
-        say(f"Signed above version {above}.")
+    else:
+        if above and not dry_run:
+            say(f"Signed above version {above}.")
+        _print_losses(lost, dry_run)
+    # After a restore the mirror may notice nothing, though a revoked token works again.
+    warn_of_what_is_not_recovered(is_certain=lost.noticed_at is not None)
+
+
+def warn_of_what_is_not_recovered(is_certain: bool = True) -> None:
+    if not is_certain:
+        note("If the database was restored or went back all the same:")
+    warn(NOT_RECOVERED)
+    note("Compare each list with your copy of the audit log, and do again what is missing:")
+    for label, to_list, to_redo in REDO_COMMANDS:
+        note(f"  {label}: `{to_list}`, then `{to_redo}`")
+
+
+def _print_losses(lost: Losses, dry_run: bool) -> None:
     if lost.noticed_at is None:
-        say("The mirror knows of nothing lost. Agents tell it as they sync.")
+        say("The mirror knows of nothing lost. Agents tell it of revocations as they sync.")
         return
     say(f"The database {lost.cause}.")
     for decision in lost.revocations:
@@ -53,7 +75,6 @@ def recover(dry_run: bool, above: int | None, as_json: bool) -> None:
         warn(f"A release was revoked or reinstated at {when(at)}, and others may have been before.")
     if lost.unnamed:
         note("`azem-agent sync` on a machine names them, unless its agent is of 0.1.0.")
-    note("Tokens revoked, people disabled and packages blocked since then need that done again.")
 
 
 def _described(decision: LostDecision) -> str:

@@ -8,6 +8,17 @@ import msgspec
 from azem_core.terminal import counted
 
 HOW_TO_RECOVER = "See it with `azem-mirror recover --dry-run`, then run: azem-mirror recover"
+# Only the database knew of these, so neither an agent nor the data folder can tell what was lost.
+NOT_RECOVERED = (
+    "Tokens revoked, people disabled and packages blocked in the lost time work again, "
+    "and recovering does not change that."
+)
+# For each of them, the command that lists it and the one that does it again.
+REDO_COMMANDS = (
+    ("Tokens", "azem-mirror token list", "azem-mirror token revoke NAME"),
+    ("People", "azem-mirror person list", "azem-mirror person disable NAME"),
+    ("Blocks", "azem-mirror blocks", "azem-mirror revoke --uses PACKAGE --reason TEXT"),
+)
 # Versions are Unix times. This one is in the year 2286.
 HIGHEST_VERSION = 10**10
 

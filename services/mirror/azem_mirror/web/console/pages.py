@@ -14,7 +14,7 @@ from litestar.params import FromPath
 from azem_core.errors import NotFoundError
 from azem_mirror.keys.roots import expiry_warning
 from azem_mirror.schemas import Problem
-from azem_mirror.schemas.rewinds import Losses
+from azem_mirror.schemas.rewinds import NOT_RECOVERED, REDO_COMMANDS, Losses
 from azem_mirror.store import rewinds
 from azem_mirror.web.console import filters, session
 from azem_mirror.web.context import AnyRequest, mirror_of
@@ -123,4 +123,6 @@ def _assets() -> dict[str, bytes]:
     }
 
 
-_templates.globals.update(asset=_asset_url)
+_templates.globals.update(
+    asset=_asset_url, not_recovered=NOT_RECOVERED, redo_commands=REDO_COMMANDS
+)
