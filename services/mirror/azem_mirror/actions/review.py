@@ -6,7 +6,7 @@ from azem_core.errors import RefusedError
 from azem_core.names import PluginId
 from azem_mirror.app import Mirror
 from azem_mirror.auth.principal import Principal
-from azem_mirror.review import decisions, preview, uses
+from azem_mirror.review import decisions, preview, revoking, uses
 from azem_mirror.review.automatic import review_automatically
 from azem_mirror.review.waivers import waive
 from azem_mirror.schemas import Decided, Decision
@@ -40,7 +40,7 @@ def preview_decision(mirror: Mirror, principal: Principal, decision: Decision) -
 def _authorised(db: sa.Connection, principal: Principal, decision: Decision) -> Decision:
     for marketplace in decisions.marketplaces_reached(db, decision):
         principal.require("decide", marketplace)
-    return decisions.with_dropped_releases(db, decision)
+    return revoking.with_dropped_releases(db, decision)
 
 
 def revoke_uses(mirror: Mirror, principal: Principal, request: PackageRevocation) -> RevokedUses:

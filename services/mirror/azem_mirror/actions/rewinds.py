@@ -4,7 +4,7 @@ from azem_core import protocol
 from azem_mirror.app import Mirror
 from azem_mirror.auth.principal import Principal
 from azem_mirror.publish.rewinds import Stamp, learn, learn_policy
-from azem_mirror.review.decisions import revoke_again
+from azem_mirror.review.revoking import revoke_again
 from azem_mirror.schemas.rewinds import Losses, Recovery
 from azem_mirror.store import audit, publications, rewinds
 
