@@ -1,9 +1,72 @@
-"""The body of a decision's preview: what it would do, taken from doing it and rolling back."""
+"""A decision, its outcome, and its preview: what it would do, from doing it and rolling back."""
 
-from msgspec import Struct
+from typing import Annotated, Literal
 
+from msgspec import Meta, Struct
+
+from azem_core.protocol import Digest
 from azem_core.vetting.model import Capability
-from azem_mirror.schemas import Decided, FleetCoverage, Problem, Release, ReleaseName, ReleaseState
+from azem_mirror.schemas.fleet import FleetCoverage
+from azem_mirror.schemas.problems import Problem
+from azem_mirror.schemas.releases import Approvals, Release, ReleaseState
+
+LONGEST_REASON = 2000
+Verdict = Literal["approve", "reject", "revoke", "reinstate"]
+PAST_TENSE = {
+    "approve": "approved",
+    "reject": "rejected",
+    "revoke": "revoked",
+    "reinstate": "reinstated",
+}
+
+
+class Seen(Struct, frozen=True, forbid_unknown_fields=True):
+    """A release as the reviewer saw it."""
+
+    sequence: int
+    state: ReleaseState
+    decisions: int | None = None  # How many it had, not counting votes that fell short.
+
+
+class ReleaseName(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    id: str
+    digest: Digest
+    seen: Seen | None = None  # With it, the decision is refused if the release has changed since.
+
+
+class Decision(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    verdict: Verdict
+    releases: list[ReleaseName]
+    reason: Annotated[str, Meta(max_length=LONGEST_REASON)] = ""
+    # Approve past a `block` finding or the cooldown. It takes a reason.
+    override: bool = False
+    # A preview's `effects`. With it, the decision is refused if it would do anything else.
+    expected: str = ""
+
+
+class EarlierDecision(Struct, frozen=True):
+    """Who had reached the same verdict before."""
+
+    by: str
+    reason: str
+    is_reason_recorded: bool = False  # The later reason was new, and is in the history too.
+
+    def describe(self, done: str, longest: int = LONGEST_REASON) -> str:
+        reason = self.reason[:longest].rstrip(".") + ("…" if self.reason[longest:] else "")
+        return f"already {done}{self.by and f' by {self.by}'}{reason and f': {reason}'}"
+
+
+class Decided(Struct, frozen=True):
+    """A release that a decision covered. It has no sequence if its marketplace was removed."""
+
+    id: str
+    version: str
+    digest: str
+    sequence: int | None
+    state: ReleaseState | None
+    # Set if it takes several people. While any is missing, the state is as it was.
+    approvals: Approvals | None = None
+    earlier: EarlierDecision | None = None  # Set if it was in this state already.
 
 
 class NumberedRelease(Struct, frozen=True):

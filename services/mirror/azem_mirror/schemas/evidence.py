@@ -1,9 +1,9 @@
-"""The audit log's filters and verification."""
+"""The audit log's events, filters and verification."""
 
 import re
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta, tzinfo
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -14,6 +14,17 @@ AFTER_A_BREAK = (
     "Back up the database, and find out who wrote to it. Then put the events back, "
     "or accept the log as it is: azem-mirror audit acknowledge --reason TEXT"
 )
+
+
+class AuditEvent(Struct, frozen=True):
+    id: int
+    at: datetime
+    actor: str
+    action: str
+    subject: str
+    details: dict[str, Any]
+    actor_id: str = ""  # Unlike the name, it is never reused. Empty in events of 0.1.0.
+    actor_name_repeats: bool = False  # The log has another actor of this name.
 
 
 class Break(Struct, frozen=True):

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from azem_core.vetting.model import CapabilityKind
-from azem_mirror.schemas import ReleaseState
+from azem_mirror.schemas.releases import ReleaseState
 
 # A release in its cooldown is pending too.
 ListedState = Literal[ReleaseState, "cooldown"]

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta, Struct
 
-from azem_mirror.schemas import Sync
 from azem_mirror.schemas.settings import MirrorPolicy, Settings
+from azem_mirror.schemas.syncs import Sync
 
 
 class Declared(Struct, frozen=True, forbid_unknown_fields=True):

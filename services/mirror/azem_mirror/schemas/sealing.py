@@ -8,7 +8,9 @@ import msgspec
 
 from azem_core.errors import InvalidError
 from azem_core.sealing.lock import Ecosystem
-from azem_mirror.schemas import Decided, FleetAgent, FleetCoverage, ReleaseState
+from azem_mirror.schemas.decisions import Decided
+from azem_mirror.schemas.fleet import FleetAgent, FleetCoverage
+from azem_mirror.schemas.releases import ReleaseState
 
 _LONGEST_SPEC = 400
 _SPEC = re.compile(
