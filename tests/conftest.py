@@ -11,6 +11,7 @@ import pytest
 from tests.support import folders, shared_servers
 from tests.support.builder import MarketplaceBuilder
 from tests.support.forkserver import launcher
+from tests.support.mirror import running_mirror
 
 _OUTSIDE_SETTINGS = ("AZEM_", "CODEX_", "CLAUDE_", "COPILOT_", "CURSOR_", "GIT_", "SSH_", "XDG_")
 # These test start-up, signals or orphans, so their mirrors and services are new interpreters.
@@ -125,6 +126,20 @@ def postgres():
 @pytest.fixture(scope="session")
 def s3():
     return shared_servers.s3()
+
+
+@pytest.fixture(scope="module")
+def module_mirror(tmp_path_factory):
+    """A mirror that only the tests of one file share."""
+    with running_mirror(tmp_path_factory.mktemp("mirror")) as running:
+        yield running
+
+
+@pytest.fixture
+def own_mirror(module_mirror):
+    """The file's mirror, with no marketplace."""
+    yield module_mirror
+    module_mirror.remove_marketplaces()
 
 
 @pytest.fixture(scope="module")

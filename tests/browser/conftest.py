@@ -2,7 +2,6 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import chromium
-from tests.support.mirror import running_mirror
 
 
 @pytest.fixture(scope="module")
@@ -13,6 +12,5 @@ def browser():
 
 
 @pytest.fixture(scope="module")
-def mirror(tmp_path_factory):
-    with running_mirror(tmp_path_factory.mktemp("mirror")) as running:
-        yield running
+def mirror(module_mirror):
+    return module_mirror

@@ -12,14 +12,13 @@ from tests.mirror.reading import (
     sql,
     states,
 )
-from tests.support.mirror import eventually, running_mirror
+from tests.support.mirror import eventually
 
 
-@pytest.fixture(scope="module")
-def shared_mirror(tmp_path_factory):
+@pytest.fixture
+def mirror(own_mirror):
     """Its own, since one test writes a line from the future into the revocations."""
-    with running_mirror(tmp_path_factory.mktemp("mirror")) as running:
-        yield running
+    return own_mirror
 
 
 @pytest.fixture

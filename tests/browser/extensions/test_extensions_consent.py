@@ -10,16 +10,9 @@ from tests.support.mirror import running_mirror
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(scope="module")
-def shared_mirror(tmp_path_factory):
-    with running_mirror(tmp_path_factory.mktemp("mirror")) as running:
-        yield running
-
-
 @pytest.fixture
-def mirror(shared_mirror):
-    yield shared_mirror
-    shared_mirror.remove_marketplaces()
+def mirror(own_mirror):
+    return own_mirror
 
 
 @pytest.fixture

@@ -13,23 +13,16 @@ import pytest
 
 from tests.support.browser import sign_in, submit, text_of
 from tests.support.builder import write
-from tests.support.mirror import eventually, running_mirror
+from tests.support.mirror import eventually
 
 HOSTILE = '<img src=x onerror="alert(1)">\N{RIGHT-TO-LEFT OVERRIDE}'
 SPELT_OUT = '<img src=x onerror="alert(1)"><U+202E>'
 
 
-@pytest.fixture(scope="module")
-def shared_mirror(tmp_path_factory):
-    """A mirror of its own, since these tests change the policy."""
-    with running_mirror(tmp_path_factory.mktemp("mirror")) as running:
-        yield running
-
-
 @pytest.fixture
-def mirror(shared_mirror):
-    yield shared_mirror
-    shared_mirror.remove_marketplaces()
+def mirror(own_mirror):
+    """Its own, since these tests change the policy."""
+    return own_mirror
 
 
 @pytest.fixture

@@ -85,6 +85,16 @@ def test_a_bad_filter_is_refused(reviewer, query):
     assert reviewer.open(f"/console/releases?{query}").status == 400
 
 
+@pytest.mark.parametrize(
+    ("path", "name"),
+    [("releases", "state"), ("releases", "sort"), ("plugins/plain@acme/files", "release")],
+)
+def test_a_bad_parameter_is_named_as_it_was_sent(mirror, reviewer, path, name):
+    with mirror.http() as client:
+        assert client.get(f"/api/v1/{path}?{name}=x").json()["cause"].startswith(f"{name}: ")
+    assert f" {name}: " in reviewer.open(f"/console/{path}?{name}=x").text
+
+
 def test_the_cooldown_is_listed_as_a_state(mirror, reviewer, set_policy):
     assert mirror.cli("releases", "--state=cooldown", "--json").json == []
     set_policy(cooldown_seconds=3600)

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple, TypeVar
 
+import msgspec
 import sqlalchemy as sa
 
 from azem_mirror.schemas import ReleaseState
 from azem_mirror.store.decisions import ReleaseKey
-from azem_mirror.store.releases import FullRelease, StoredRelease, newest, read_as
+from azem_mirror.store.releases import FullRelease, Identified, StoredRelease, newest, read_as
 from azem_mirror.store.tables import releases
 
 _KEY = (releases.c.marketplace, releases.c.plugin, releases.c.sequence)
@@ -24,7 +25,7 @@ class Selection(NamedTuple):
     only_newest: bool = False  # Of each plugin's releases that meet the rest.
 
 
-class Row(NamedTuple):
+class Row(msgspec.Struct, Identified, frozen=True):
     """The few columns that are read of every selected release."""
 
     marketplace: str
@@ -33,19 +34,11 @@ class Row(NamedTuple):
     digest: str
     first_seen: float
 
-    @property
-    def id(self) -> str:
-        return f"{self.plugin}@{self.marketplace}"
-
-    @property
-    def key(self) -> ReleaseKey:
-        return self.marketplace, self.plugin, self.sequence
-
 
 def rows(db: sa.Connection, selection: Selection) -> list[Row]:
     """List them by name, each plugin's newest first."""
-    query = _select(selection).with_only_columns(*releases.c[Row._fields])
-    return list(map(Row._make, db.execute(query)))
+    query = _select(selection).with_only_columns(*releases.c[Row.__struct_fields__])
+    return [Row(*row) for row in db.execute(query)]
 
 
 def read(db: sa.Connection, shape: type[_Shape], selection: Selection) -> dict[ReleaseKey, _Shape]:

@@ -35,6 +35,23 @@ _UPDATE_ONE = releases.update().filter_by(
 )
 
 
+class Identified:
+    """Gives a struct with these three columns a release's id and key."""
+
+    __slots__ = ()
+    marketplace: str
+    plugin: str
+    sequence: int
+
+    @property
+    def id(self) -> str:
+        return f"{self.plugin}@{self.marketplace}"
+
+    @property
+    def key(self) -> ReleaseKey:
+        return self.marketplace, self.plugin, self.sequence
+
+
 class _Package(msgspec.Struct, frozen=True, array_like=True):
     plugin: str
     version: str
@@ -66,7 +83,7 @@ class NewRelease(_Package, frozen=True):
     lock: Lock | None = None  # Set if it was packaged under `seal`.
 
 
-class StoredRelease(_Package, frozen=True):
+class StoredRelease(_Package, Identified, frozen=True):
     """The small columns. Each subclass adds large ones, so a query reads only what it needs."""
 
     marketplace: str
@@ -83,14 +100,6 @@ class StoredRelease(_Package, frozen=True):
     def was_approved(self) -> bool:
         """Whether its approval stands, even if retention has dropped its package."""
         return was_approved(self.state, self.dropped_from)
-
-    @property
-    def id(self) -> str:
-        return f"{self.plugin}@{self.marketplace}"
-
-    @property
-    def key(self) -> ReleaseKey:
-        return self.marketplace, self.plugin, self.sequence
 
 
 class VettedRelease(StoredRelease, frozen=True):

@@ -4,6 +4,7 @@ from typing import Any
 
 from litestar import Response
 from litestar.exceptions import HTTPException
+from litestar.params import ParameterKwarg
 
 from azem_core import errors, limits, login
 from azem_mirror.auth.authenticator import PersonError, UnauthenticatedError
@@ -52,7 +53,7 @@ def describe(
         return Problem.of(error), status, headers
     if isinstance(error, HTTPException) and error.status_code < 500:
         fields = error.extra if isinstance(error.extra, list) else []
-        cause = "; ".join(f"{field.get('key')}: {field.get('message')}" for field in fields)
+        cause = "; ".join(f"{_as_sent(scope, field)}: {field.get('message')}" for field in fields)
         problem = Problem(subject, cause or error.detail, usage)
         return problem, error.status_code, error.headers or {}
     if reason := engines.outage(error):
@@ -60,3 +61,12 @@ def describe(
         return Problem("the mirror", "cannot use its database", "Try again shortly."), 503, {}
     log.error("request failed", request=subject, exc_info=error)
     return Problem(subject, "failed unexpectedly", "The mirror's log has the details."), 500, {}
+
+
+def _as_sent(scope: Any, field: dict[str, Any]) -> str:
+    """Name a bad value as the request does. Litestar gives the name of the handler's argument."""
+    key = str(field.get("key"))
+    argument = scope["route_handler"].parsed_fn_signature.parameters.get(key)
+    if argument and isinstance(argument.kwarg_definition, ParameterKwarg):
+        return argument.kwarg_definition.name or key
+    return key
