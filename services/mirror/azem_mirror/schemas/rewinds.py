@@ -10,7 +10,7 @@ from azem_core.terminal import counted
 HOW_TO_RECOVER = "See it with `azem-mirror recover --dry-run`, then run: azem-mirror recover"
 # Only the database knew of these, so neither an agent nor the data folder can tell what was lost.
 NOT_RECOVERED = (
-    "Tokens revoked, people disabled and packages blocked in the lost time work again, "
+    "Any token revoked, person disabled or package blocked in the lost time is allowed again, "
     "and recovering does not change that."
 )
 # For each of them, the command that lists it and the one that does it again.
