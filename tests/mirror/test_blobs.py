@@ -44,7 +44,7 @@ def test_a_blob_comes_back_as_it_was_put(stores, size):
     blocks = [
         blobs.read_block(sha256, *block) for block in enumerate(blobs.block_checksums(sha256))
     ]
-    assert blobs.read(sha256) == b"".join(blocks) == content
+    assert blobs.read(sha256) == blobs.load(sha256).data == b"".join(blocks) == content
     assert [(blob.sha256, blob.size) for blob in blobs.list_all()] == [(sha256, size)]
 
 
@@ -61,10 +61,10 @@ def test_a_damaged_or_missing_blob_is_withheld_until_it_is_put_again(stores):
     blobs, objects = stores
     sha256 = blobs.put(b"whole")
     objects.put(f"sha256/{sha256[:2]}/{sha256}", b"torn")
-    assert (blobs.read(sha256), blobs.is_intact(sha256)) == (None, False)
+    assert (blobs.read(sha256), blobs.load(sha256), blobs.is_intact(sha256)) == (None, None, False)
     assert blobs.read(blobs.put(b"whole")) == b"whole"
     blobs.remove([sha256])
-    assert (blobs.read(sha256), blobs.is_intact(sha256)) == (None, False)
+    assert (blobs.read(sha256), blobs.load(sha256), blobs.is_intact(sha256)) == (None, None, False)
 
 
 @pytest.mark.slow

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from azem_core.dialects import copilot, cursor
 from azem_core.package import build_package, write_zip
 from azem_core.protocol import PublishedCatalog, PublishedPlugin, PublishedRelease, Zip
-from azem_core.trees import FolderTree
+from azem_core.trees import File, FolderTree
 from azem_mirror.publish.git_remote.repository import repository_files, write_repository
 from tests.support.builder import Script, git, write
 
@@ -36,13 +36,13 @@ def test_a_publication_only_adds_to_the_commit_that_was_released(tmp_path, monke
         package = build_package(FolderTree(write(tmp_path / name, files)))
         data = write_zip(package.files)
         stored = Zip(hashlib.sha256(data).hexdigest(), len(data))
-        zips[stored.sha256] = data
+        zips[stored.sha256] = File(data)
         needs = ("claude@acme", "far@other") if name == "codex" else ()
         release = PublishedRelease("1.0.0", package.digest, 1, stored, "Café", needs)
         plugins.append(PublishedPlugin(name, (release,)))
     catalog = PublishedCatalog(name="acme", plugins=tuple(plugins), renames={"old": "codex"})
     files = repository_files(
-        SimpleNamespace(blobs=SimpleNamespace(read=zips.get)), catalog, {"other"}
+        SimpleNamespace(blobs=SimpleNamespace(load=zips.get)), catalog, {"other"}
     )
     files = [(path, file) for path, file in files if not path.endswith(ADDED)]
     files = [(path, file) for path, file in files if path != ".gitattributes"]  # Added too.

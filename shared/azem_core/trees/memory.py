@@ -1,7 +1,9 @@
 """A tree over files that are at hand: a package, or what an archive contained."""
 
 import hashlib
+import io
 from collections.abc import Iterator, Mapping
+from typing import IO, Any, cast
 
 from azem_core import limits
 from azem_core.errors import InvalidError, LimitError
@@ -23,7 +25,7 @@ class File:
 
     @property
     def data(self) -> bytes:
-        """All of the content. For a file that may be large, prefer `head` or `chunks`."""
+        """All of the content. If it may be large, prefer `head`, `chunks` or `open`."""
         return self.content if isinstance(self.content, bytes) else self.read(0, self.size)
 
     @property
@@ -50,6 +52,12 @@ class File:
     def chunks(self) -> Iterator[bytes]:
         return (self.read(start, CHUNK_BYTES) for start in range(0, self.size, CHUNK_BYTES))
 
+    def open(self) -> IO[bytes]:
+        """Return a seekable stream of the content, which need not be closed."""
+        if isinstance(self.content, bytes):
+            return io.BytesIO(self.content)
+        return cast("IO[bytes]", _Reader(self))
+
     def has_content_of(self, other: "File") -> bool:
         if isinstance(self.content, bytes) and isinstance(other.content, bytes):
             return self.content == other.content
@@ -65,6 +73,36 @@ class File:
 
     def __repr__(self) -> str:
         return f"File({self.content!r}, {self.executable})"
+
+
+class _Reader(io.RawIOBase):
+    """Like BytesIO, it takes any size or offset that an archive states, and reads what is there."""
+
+    def __init__(self, file: File) -> None:
+        self._file, self._position = file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if whence == io.SEEK_SET and offset < 0:
+            raise ValueError(f"negative seek value {offset}")
+        self._position = max(0, (0, self._position, self._file.size)[whence] + offset)
+        return self._position
+
+    def read(self, size: int = -1) -> bytes:
+        whole = self._file.size
+        data = self._file.read(min(self._position, whole), whole if size < 0 else size)
+        self._position += len(data)
+        return data
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
 
 
 class MemoryTree(Tree):

@@ -13,10 +13,11 @@ import pytest
 from azem_mirror.keys.ring import Keyring
 from azem_mirror.maintenance.backup import back_up
 from azem_mirror.schemas.keys import Rotation
-from azem_mirror.store import audit, schema
+from azem_mirror.store import audit, schema, tables
 from azem_mirror.store.audit import Actor
 from tests.mirror.maintenance.places import KINDS
 from tests.mirror.reading import published_versions
+from tests.support.memory import never_held_whole
 
 
 def with_header(backup, **changes):
@@ -59,6 +60,23 @@ def test_a_mirror_moves_to_postgresql_and_s3_and_back(backup, new_place):
     assert after == before
     assert last.keys() == first.keys() != {}
     assert last.cli("check", "--json").json == {"blobs": 3, "problems": []}
+
+
+@pytest.mark.slow
+def test_a_package_is_never_held_whole(new_place, backup, tmp_path):
+    old, new = new_place(), new_place()
+    content = bytes(32 * 2**20)  # A store is written to in parts of 5 MiB, a few at a time.
+    old.cli("restore", backup)
+    with old.opened() as (store, _), store.write() as db:
+        sha256 = store.blobs.put(content)
+        db.execute(tables.releases.update().filter_by(plugin="three").values(zip_sha256=sha256))
+
+    with never_held_whole(len(content)):
+        old.cli("backup", tmp_path / "large.backup")
+        new.cli("restore", tmp_path / "large.backup")
+
+    with new.opened() as (store, _):
+        assert store.blobs.read(sha256) == content
 
 
 def test_what_is_written_during_a_backup_is_no_part_of_it(place, new_place):

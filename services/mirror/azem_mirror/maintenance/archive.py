@@ -8,12 +8,15 @@ import tarfile
 import time
 from collections.abc import Iterator
 from datetime import datetime
+from itertools import chain
 from typing import IO
 
 import msgspec
 
 from azem_core import limits
 from azem_core.errors import InvalidError, RefusedError, VerificationError
+from azem_core.trees import File
+from azem_core.trees.spool import Spool, chunks_up_to
 from azem_mirror.store import schema
 
 FORMAT = 1
@@ -40,12 +43,12 @@ class _Checksum:
     def __init__(self) -> None:
         self._hash = hashlib.sha256()
 
-    def add(self, name: str, content: bytes) -> None:
-        self._hash.update(f"{hashlib.sha256(content).hexdigest()}  {name!a}\n".encode())
+    def add(self, name: str, content: File) -> None:
+        self._hash.update(f"{content.sha256}  {name!a}\n".encode())
 
     @property
-    def content(self) -> bytes:
-        return f"{self._hash.hexdigest()}\n".encode()
+    def content(self) -> File:
+        return File(f"{self._hash.hexdigest()}\n".encode())
 
 
 class BackupWriter:
@@ -54,13 +57,13 @@ class BackupWriter:
     def __init__(self, output: IO[bytes], header: BackupHeader) -> None:
         self._output = output
         self._checksum = _Checksum()
-        self.add(_HEADER, msgspec.json.encode(header))
+        self.add(_HEADER, File(msgspec.json.encode(header)))
 
-    def add(self, name: str, content: bytes) -> None:
+    def add(self, name: str, content: File) -> None:
         member = tarfile.TarInfo(name)
-        member.size, member.mode, member.mtime = len(content), 0o600, int(time.time())
-        padding = bytes(-len(content) % tarfile.BLOCKSIZE)
-        self._output.writelines((member.tobuf(), content, padding))
+        member.size, member.mode, member.mtime = content.size, 0o600, int(time.time())
+        padding = bytes(-content.size % tarfile.BLOCKSIZE)
+        self._output.writelines(chain([member.tobuf()], content.chunks(), [padding]))
         self._checksum.add(name, content)
 
     def finish(self) -> None:
@@ -75,13 +78,13 @@ class BackupReader:
         self.subject = subject
         self._checksum = _Checksum()
         self._members = self._unpack(source)
-        name, content = next(self._members, ("", b""))
+        name, content = next(self._members, ("", File(b"")))
         if name != _HEADER:
             raise self._not_a_backup()
         self._checksum.add(name, content)
-        self.header = self._header(content)
+        self.header = self._header(content.data)
 
-    def __iter__(self) -> Iterator[tuple[str, str, bytes]]:
+    def __iter__(self) -> Iterator[tuple[str, str, File]]:
         """Yield each member's folder, name and content. Trust none until the loop has ended."""
         for path, content in self._members:
             if path == _CHECKSUM:
@@ -97,7 +100,7 @@ class BackupReader:
         fix = "Nothing was restored. Copy the backup again, or restore another."
         return VerificationError(self.subject, f"is damaged: {how}", fix)
 
-    def _unpack(self, source: IO[bytes]) -> Iterator[tuple[str, bytes]]:
+    def _unpack(self, source: IO[bytes]) -> Iterator[tuple[str, File]]:
         try:
             tar = tarfile.open(fileobj=source, mode="r|")  # noqa: SIM115
         except tarfile.TarError:
@@ -108,7 +111,8 @@ class BackupReader:
                     file = tar.extractfile(member) if member.isreg() else None
                     if file is None or member.size > _LARGEST_MEMBER:
                         raise self.damaged("it holds something that no backup does")
-                    yield member.name, file.read()
+                    content = Spool().add(chunks_up_to(file, member.size), member.size)
+                    yield member.name, File(content)
             except tarfile.TarError:
                 raise self.damaged("it ends early") from None
 

@@ -8,6 +8,7 @@ from typing import IO, NamedTuple
 
 from azem_core import VERSION
 from azem_core.errors import ConflictError, InvalidError, NotFoundError, VerificationError
+from azem_core.trees import File
 from azem_mirror.config import MirrorConfig
 from azem_mirror.disk import atomic_write
 from azem_mirror.maintenance import key_files
@@ -43,16 +44,16 @@ def back_up(
                 raise ConflictError(str(config.keys), cause, "Back up again.")
             archive = BackupWriter(output, header)
             for name, content in keys.items():
-                archive.add(f"{KEYS}/{name}", content)
+                archive.add(f"{KEYS}/{name}", File(content))
             for name, chunk in dump.chunks(db):
-                archive.add(f"{ROWS}/{name}", chunk)
+                archive.add(f"{ROWS}/{name}", File(chunk))
             blobs, artifacts = releases_by_blob(db), sealing.artifact_hashes(db)
 
         saved: set[str] = set()
         left_out: list[KeptRelease] = []
         lacking: list[KeptRelease] = []
         for sha256, releases in blobs.items():
-            if (blob := store.blobs.read(sha256)) is not None:
+            if (blob := store.blobs.load(sha256)) is not None:
                 archive.add(f"{BLOBS}/{sha256}", blob)
                 saved.add(sha256)
             elif skip_damaged:

@@ -129,11 +129,11 @@ def _stage(archive: BackupReader, store: Store, spool: IO[bytes]) -> _Staged:
     staged = _Staged(spool)
     for folder, name, content in archive:
         if folder == BLOBS:
-            staged.blobs.add(store.blobs.put(content))
+            staged.blobs.update(store.blobs.put_all([content]))
         elif folder == ROWS:
-            staged.chunk_sizes.append((name, spool.write(content)))
+            staged.chunk_sizes.append((name, spool.write(content.data)))
         elif folder == KEYS and key_files.is_key_name(name):
-            staged.keys[name] = content
+            staged.keys[name] = content.data
         else:
             raise archive.damaged("it holds something that no backup does")
     return staged

@@ -20,6 +20,7 @@ from obstore.store import LocalStore, S3Store
 from azem_core.errors import InvalidError, UnreachableError
 from azem_core.net import authorities, proxies
 from azem_core.trees import File
+from azem_core.trees.spool import Spool
 from azem_mirror.disk import flush
 
 if TYPE_CHECKING:
@@ -73,6 +74,15 @@ class Blobs(ABC):
         with suppress(FileNotFoundError), self._translating_errors():
             content = bytes(self._objects.get(_key(sha256)).bytes())
             return content if hashlib.sha256(content).hexdigest() == sha256 else None
+        return None
+
+    def load(self, sha256: str) -> File | None:
+        """Like `read`, for a blob that may be too large for memory."""
+        with suppress(FileNotFoundError), self._translating_errors():
+            found = self._objects.get(_key(sha256))
+            size = found.meta["size"]
+            file = File(Spool().add(map(bytes, found.stream(_CHUNK_BYTES)), size))
+            return file if file.sha256 == sha256 else None
         return None
 
     def read_into(self, target: IO[bytes], sha256: str) -> bool:

@@ -11,7 +11,7 @@ from azem_core.dialects.render import ServedMarketplace, ServedPlugin, render_ma
 from azem_core.errors import AzemError, LimitError, RefusedError, UnreachableError
 from azem_core.package import open_package
 from azem_core.protocol import PublishedCatalog, PublishedPlugin, PublishedRelease
-from azem_core.sources.git.environment import isolated
+from azem_core.sources.git.environment import FRUGAL_SETTINGS, isolated, with_settings
 from azem_core.sources.git.local import open_repository
 from azem_core.system import names
 from azem_core.trees.memory import File
@@ -104,12 +104,12 @@ def _range_notes(
 
 
 def _load(store: Store, release: PublishedRelease, plugin_id: str) -> dict[str, File]:
-    content = store.blobs.read(release.zip.sha256)
-    if content is None:
+    archive = store.blobs.load(release.zip.sha256)
+    if archive is None:
         # Leaving it out would give this replica a commit of its own.
         missing = damage.report(store, release.zip.sha256)
         raise UnreachableError(plugin_id, missing.cause, missing.fix)
-    files = open_package(content, release.digest, plugin_id)
+    files = open_package(archive.open(), release.digest, plugin_id)
     if refused := next(filter(_is_refused_by_git, files), None):
         raise RefusedError(ascii(refused), "is a path that git does not check out", "Rename it.")
     return files
@@ -168,22 +168,25 @@ def write_repository(folder: Path, files: Iterable[tuple[str, File]], message: s
 
 def environment_for(folder: Path) -> dict[str, str]:
     """Return an environment for git without the machine's settings or the mirror's secrets."""
-    return {
+    environment = {
         name: value
         for name, value in isolated(folder).items()
         if name.startswith("GIT_") or name in ("PATH", "LC_ALL", "SYSTEMROOT")
     } | {"HOME": os.devnull}
+    return with_settings(environment, FRUGAL_SETTINGS)
 
 
 def _commands(files: Iterable[tuple[str, File]], message: str) -> Iterator[bytes]:
     yield b"commit %s\ncommitter %s\n" % (_BRANCH, _COMMITTER)
-    yield from _data(message.encode())
+    yield from _data(File(message.encode()))
     for path, file in files:
         quoted = path.encode().replace(b"\\", b"\\\\").replace(b'"', b'\\"')
         yield b'M %d inline "%s"\n' % (100755 if file.executable else 100644, quoted)
-        yield from _data(file.data)
+        yield from _data(file)
     yield b"done\n"
 
 
-def _data(content: bytes) -> tuple[bytes, ...]:
-    return b"data %d\n" % len(content), content, b"\n"
+def _data(file: File) -> Iterator[bytes]:
+    yield b"data %d\n" % file.size
+    yield from file.chunks()
+    yield b"\n"
