@@ -50,7 +50,8 @@ def file_changes(
     changes = []
     for change in _raw_changes(old_files, new_files, limits):
         sides = (files.get(change.path, _ABSENT).data for files in (old_files, new_files))
-        mask = SecretMask(change.path, map(_exact_text, sides) if change.lines else ())
+        has_content = any(not line.startswith("\\") for line in change.lines)
+        mask = SecretMask(change.path, map(_exact_text, sides) if has_content else ())
         lines = [_shown(line, mask) for line in change.lines]
         changes.append(structs.replace(change, lines=lines))
     return sorted(changes, key=lambda change: change.path)
@@ -110,18 +111,19 @@ def _change(path: str, old: File | None, new: File | None, left: DiffLimits) -> 
     if is_same:
         return structs.replace(change, lines_added=0, lines_removed=0)
 
-    before, after = (old or _ABSENT).data, (new or _ABSENT).data
-    notes = notes + _encoding_notes(before, after)
-    size, count = len(before) + len(after), before.count(b"\n") + after.count(b"\n")
+    before, after = old or _ABSENT, new or _ABSENT
+    notes = notes + _encoding_notes(before.head, after.head)
+    size, count = before.size + after.size, _line_feeds(before) + _line_feeds(after)
     if size > left.bytes_read or count > left.lines_read:
         # With both sides present, only a comparison could give the counts.
-        added, removed = (None, None) if before and after else map(_line_count, (after, before))
+        has_both = before.size and after.size
+        added, removed = (None, None) if has_both else map(_line_count, (after, before))
         return structs.replace(
             change, lines=notes, is_cut=True, lines_added=added, lines_removed=removed
         )
     left.bytes_read -= size
     left.lines_read -= count
-    diff = _diff(before, after) or ["\\ The bytes differ, and the text is the same"]
+    diff = _diff(before.data, after.data) or ["\\ The bytes differ, and the text is the same"]
     marks = Counter(line[0] for line in diff)
     lines, is_cut = _within_limits(_blank_lines_folded(diff), left)
     return structs.replace(
@@ -136,8 +138,14 @@ def _encoding_notes(before: bytes, after: bytes) -> list[str]:
     return [f"\\ Encoded as {new}"] if text.wide_encoding(after or before) else []
 
 
-def _line_count(data: bytes) -> int:
-    content = _exact_text(data)
+def _line_feeds(file: File) -> int:
+    return sum(chunk.count(b"\n") for chunk in file.chunks())
+
+
+def _line_count(file: File) -> int:
+    if not text.wide_encoding(file.head):
+        return _line_feeds(file) + (file.read(max(file.size - 1, 0), 1) not in (b"", b"\n"))
+    content = text.decoded(file.data)
     return content.count("\n") + (content[-1:] not in ("", "\n"))
 
 

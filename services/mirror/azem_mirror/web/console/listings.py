@@ -1,7 +1,9 @@
 """Files and diffs as numbered lines."""
 
+import io
 import re
 from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
 from typing import Literal, NamedTuple, TypeVar
 
 from azem_core import limits
@@ -12,6 +14,7 @@ from azem_core.vetting.masking import SecretMask
 from azem_core.vetting.text import decoded, encoding_name, wide_encoding
 from azem_mirror.web.console.forms import Paging, page_of
 
+_PART_BYTES = limits.MIB
 _PAGE_CHARACTERS = limits.MIB // 4
 _FILE_PAGE = re.compile(r"(?:[^\n]*+\n){0,2000}+")
 # A page that ends inside a line runs on to the end of the word, which may be a key to mask.
@@ -50,28 +53,48 @@ def file_page(path: str, file: File, page: int | None, line: int) -> FilePage:
     could_run = b"\0" not in file.read(0, limits.MIB).partition(b"\n")[0]
     if not is_shown_as_text(path, file) and (not could_run or file.head.startswith(b"\x89PNG")):
         return FilePage([], 1, Paging(1, 1, 1), is_binary=True)
-    text = text_of(path, file.data)
-    spans = list(_page_spans(text)) or [(0, 0, 1)]
+    mask = SecretMask(path, _text_parts(file))
+
+    def pages() -> Iterator[tuple[str, int]]:
+        return _pages(map(mask.text, _text_parts(file)))
+
+    first_lines = [first_line for _, first_line in pages()] or [1]
     if page is None:
-        first_lines = [first_line for _, _, first_line in spans]
         before = sum(first_line < line for first_line in first_lines)
         page = before + (line in first_lines)
-    [(start, end, first_line)], paging = page_of(spans, page, 1)
-    lines = without_keys(text[start:end]).removesuffix("\n").split("\n") if text else []
-    encoding = encoding_name(file.data) if wide_encoding(file.data) else ""
+    _, paging = page_of(first_lines, page, 1)
+    text, first_line = next(islice(pages(), paging.page - 1, None), ("", 1))
+    lines = without_keys(text).removesuffix("\n").split("\n") if text else []
+    encoding = encoding_name(file.head) if wide_encoding(file.head) else ""
     return FilePage(lines, first_line, paging, encoding=encoding)
 
 
-def _page_spans(text: str) -> Iterator[tuple[int, int, int]]:
-    """Yield each page's start, end and first line number. A very long line takes several pages."""
-    start, number = 0, 1
-    while start < len(text):
+def _text_parts(file: File) -> Iterator[str]:
+    """Decode a file in parts that end with a line. A file in a wide encoding is one part."""
+    if wide_encoding(file.head):
+        yield decoded(file.data).replace("\r\n", "\n")
+        return
+    reader, encoding = io.BufferedReader(file.open()), "utf-8-sig"  # type: ignore[type-var]
+    while part := reader.read(_PART_BYTES) + reader.readline():
+        yield part.decode(encoding, errors="replace").replace("\r\n", "\n")
+        encoding = "utf-8"
+
+
+def _pages(parts: Iterator[str]) -> Iterator[tuple[str, int]]:
+    """Yield each page's text and first line number. A very long line takes several pages."""
+    text, start, number = "", 0, 1
+    while True:
+        # Where a page ends depends on what follows it.
+        while len(text) - start < 2 * _PAGE_CHARACTERS and (part := next(parts, "")):
+            text, start = text[start:] + part, 0
+        if start == len(text):
+            return
         limit = start + _PAGE_CHARACTERS
         end = _end_of(_FILE_PAGE, text, start, limit)
         is_last_line_next = len(text) <= limit and text.find("\n", end) < 0
         if end == start or is_last_line_next:
             end = _end_of(_REST_OF_WORD, text, min(limit, len(text)), len(text))
-        yield start, end, number
+        yield text[start:end], number
         start, number = end, number + text.count("\n", start, end)
 
 

@@ -33,9 +33,8 @@ def of(files: Mapping[str, File]) -> Readme | None:
     path = min((path for path in files if path.lower() in _NAMES), default=None)
     if path is None:
         return None
-    data = files[path].data
-    text = without_keys(text_of(path, data[:_MOST_BYTES]))
-    return Readme(path, html_of(text), len(data) > _MOST_BYTES)
+    text = without_keys(text_of(path, files[path].read(0, _MOST_BYTES)))
+    return Readme(path, html_of(text), files[path].size > _MOST_BYTES)
 
 
 @lru_cache(32)
