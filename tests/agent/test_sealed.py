@@ -20,6 +20,7 @@ from tests.support.builder import Script, write
 from tests.support.clients import CLIENTS, copies_of, plugins_in
 from tests.support.file_server import tarball
 from tests.support.interruptions import Killed, failing_from
+from tests.support.memory import large, never_held_whole
 from tests.support.programs import require
 from tests.support.python_index import path_with_uv
 from tests.support.sealed_releases import PYTHON, SealedReleases, hooks, server
@@ -457,3 +458,21 @@ def test_killed_at_any_step_an_upgrade_leaves_a_plugin_with_its_folder(
         shutil.rmtree(installed.home)
         shutil.copytree(saved, installed.home, symlinks=True)
     assert seen == {("1.0.0", "1.0.0", "ready"), ("2.0.0", "2.0.0", "ready")}
+
+
+@slow
+@pytest.mark.parametrize("ecosystem", ["npm", "pypi"])
+def test_an_artifact_is_never_held_whole(installed, releases, ecosystem):
+    if ecosystem == "npm":
+        data = tarball({"package/large.bin": large()})
+        more = releases.package("more", "more.tgz", data, paths=("node_modules/more",))
+        closure = releases.npm_closure("second", more=[more])
+    else:
+        closure = releases.python_closure("second", {"large.bin": large()})
+    releases.release("two", closure)
+    installed.cli("sync")
+    with never_held_whole():
+        installed.cli("install", "two")
+
+    (file,) = (installed.home / "agent/sealed").rglob("large.bin")
+    assert file.read_bytes() == large()

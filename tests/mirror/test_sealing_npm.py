@@ -1,6 +1,5 @@
 """Real npm resolves against a registry on loopback. What needs no npm runs in-process."""
 
-import hashlib
 import shutil
 import sys
 from contextlib import ExitStack
@@ -32,6 +31,7 @@ from azem_mirror.schemas.settings import Seal
 from tests.support.archives import LINK, PLAIN, tarball_of
 from tests.support.certificates import Authority
 from tests.support.file_server import tarball
+from tests.support.memory import large, never_held_whole
 from tests.support.npm_registry import NpmRegistry
 from tests.support.proxy import Proxy
 
@@ -58,8 +58,8 @@ def blobs():
 def new_resolver(registry, blobs, tmp_path_factory):
     """Each resolver stands for one sync."""
 
-    def put_blob(data):
-        blobs[hashlib.sha256(data).hexdigest()] = data
+    def put_blob(file):
+        blobs[file.sha256] = file
 
     def new(before=None, url=registry.base, token_env="", **settings):
         limiter = HostLimiter(60, 4)
@@ -369,6 +369,17 @@ def test_a_faulty_own_lock_is_refused(registry, new_resolver, changes, options, 
         follow(new_resolver(CUTOFF), {"node_modules/a": a}, **options)
 
 
+def test_a_tarball_is_never_held_whole(registry, new_resolver, blobs):
+    a, resolver = entry(registry.publish("a", "1.0.0", {"tool": large()})), new_resolver()
+    small = entry(registry.publish("a", "1.1.0"))
+    follow(resolver, {"node_modules/a": small})  # A first one loads libraries.
+    with never_held_whole():
+        (package,) = follow(resolver, {"node_modules/a": a}).packages
+
+    assert package.has_native_code
+    assert blobs[package.artifacts[0].sha256].data == registry.files["a/-/a-1.0.0.tgz"]
+
+
 @pytest.mark.parametrize("path", ["node_modules/../../b", "/node_modules/b", "node_modules/a/lib"])
 def test_a_lock_path_outside_node_modules_is_refused(registry, new_resolver, path):
     a = entry(registry.publish("a", "1.0.0"))
@@ -455,7 +466,7 @@ def test_a_closure_past_a_limit_is_refused(registry, new_resolver, monkeypatch, 
 def test_a_tarball_is_read_as_npm_unpacks_it():
     data = tarball({"any/./lib/a.js": "first", "any/lib/a.js": "last", "stray": ""})
 
-    assert read_artifact("npm", data, "a") == {"lib/a.js": File(b"last")}
+    assert read_artifact("npm", File(data), "a") == {"lib/a.js": File(b"last")}
 
 
 @pytest.mark.parametrize(
@@ -463,7 +474,7 @@ def test_a_tarball_is_read_as_npm_unpacks_it():
 )
 def test_a_tarball_cannot_leave_its_folder(member):
     with pytest.raises(RefusedError):
-        read_artifact("npm", tarball_of(member), "a")
+        read_artifact("npm", File(tarball_of(member)), "a")
 
 
 def _ask_relay(folder, answer, url=""):
@@ -492,4 +503,4 @@ def test_the_relay_hides_no_error_and_waits_for_no_tool(tmp_path, monkeypatch):
 
     monkeypatch.setattr(relay, "TOOL_SECONDS", 0.2)
     with pytest.raises(UnreachableError, match="was not resolved within"):
-        _ask_relay(tmp_path, lambda *_: relay.Answer(b"{}"))
+        _ask_relay(tmp_path, lambda *_: relay.Answer(File(b"{}")))

@@ -1,6 +1,5 @@
 """Sealing Python launches: real uv, against an index on loopback."""
 
-import hashlib
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
@@ -28,6 +27,7 @@ from azem_mirror.intake.sealing.python import PythonResolver
 from azem_mirror.intake.sealing.python_wheel import read_wheel
 from azem_mirror.intake.sealing.resolver import Sealing
 from azem_mirror.schemas.settings import Seal
+from tests.support.memory import large, never_held_whole
 from tests.support.python_index import UV_FOLDER, PythonIndex, path_with_uv
 
 NOW = datetime.now(UTC)
@@ -114,7 +114,7 @@ def test_both_page_formats_give_the_same_closure_with_a_token(index, resolver, b
     index.pages = "html"
     assert resolver().resolve(uvx(), "1.0") == first
     assert (pins(first.closure), first.program) == (["tool==1.0", "tool-word==1.0"], "tool")
-    stored = {hashlib.sha256(data).hexdigest() for data in blobs}
+    stored = {file.sha256 for file in blobs}
     assert stored == {wheel.sha256 for wheel in wheels_for(first.closure, "linux-x64", "3.12")}
 
 
@@ -239,6 +239,20 @@ def test_a_bad_file_fails_the_entry(index, resolver, tmp_path, pages, change, er
         with pytest.raises(error, match=cause):
             resolver().resolve(uvx(), "1.0")
         assert not other.requests
+
+
+@slow
+def test_a_wheel_is_never_held_whole(index, resolver, blobs):
+    index.pages = "html"  # With no metadata file, uv too is sent the wheel.
+    record = index.publish("tool", "1.0", {"tool.py": "", "data": large()}, scripts=TOOL)
+    index.publish("tool", "0.9", scripts=TOOL)
+    sealing = resolver()
+    sealing.resolve(uvx(), "0.9")  # A first one loads libraries.
+    with never_held_whole():
+        (package,) = sealing.resolve(uvx(), "1.0").closure.packages
+
+    assert package.has_native_code
+    assert blobs[-1].data == index.files[record["filename"]]
 
 
 @slow
@@ -369,7 +383,7 @@ def test_a_lock_that_cannot_be_followed(index, resolver, old, new, error, cause)
 def test_a_wheel_says_its_licence_and_what_runs_at_start(index):
     def read(*headers, files=None):
         filename = index.publish("a", "1", files, headers=headers)["filename"]
-        return read_wheel(filename, index.files[filename])
+        return read_wheel(filename, File(index.files[filename]))
 
     classifier = "Classifier: License :: OSI Approved :: "
     bsd = {"a-1.dist-info/LICENSE": "Redistribution and use in source and binary forms"}

@@ -15,7 +15,9 @@ from azem_core.sources.access import AccessRules, Route
 from azem_core.sources.addresses import parse_address
 from azem_core.sources.cache import SourceCache
 from azem_core.sources.work import MOST_REDIRECTS, HostLimiter, token_for, too_many_redirects
-from azem_core.trees import FolderTree
+from azem_core.trees import File, FolderTree
+from azem_core.trees.base import Kind
+from azem_core.trees.spool import Spool, spooled
 
 _STRONGEST_FIRST = ("sha512", "sha384", "sha256", "sha1")
 
@@ -39,8 +41,16 @@ class Downloads:
 
     def get_page(self, url: str, limit: int, accept: str) -> tuple[str, bytes]:
         """Also return the URL that redirects led to, which is the base of relative links."""
-        base, file = self._files.get((url, limit), lambda: self._save(url, limit, accept))
+        base, file = self._saved(url, limit, accept)
         return base, file.read_bytes()
+
+    def get_file(self, url: str, limit: int) -> File:
+        """Like `get`, for what may be too large for memory."""
+        with self._saved(url, limit, "*/*")[1].open("rb") as file:
+            return File(spooled(file))
+
+    def _saved(self, url: str, limit: int, accept: str) -> tuple[str, Path]:
+        return self._files.get((url, limit), lambda: self._save(url, limit, accept))
 
     def _save(self, url: str, limit: int, accept: str) -> tuple[str, Path]:
         address = parse_address(url)
@@ -48,7 +58,8 @@ class Downloads:
         file = self._cache.scratch() / "download"
         if route.address.scheme == "file":
             local = Path(unquote("/" + "/".join(route.address.segments))).resolve()
-            file.write_bytes(FolderTree(local.parent).read(local.name, limit))
+            with file.open("wb") as output:
+                output.writelines(_local_file(local, limit).chunks())
             return url, file
         for _ in range(MOST_REDIRECTS + 1):
             location = self._request(route, limit, accept, file)
@@ -87,17 +98,32 @@ class Downloads:
         return None
 
 
-def verify(data: bytes, integrity: str, subject: str) -> None:
-    """Check bytes against the strongest of the `<algorithm>-<base64>` hashes given."""
+def verify(file: File, integrity: str, subject: str) -> None:
+    """Check a file against the strongest of the `<algorithm>-<base64>` hashes given."""
     stated = [each.partition("?")[0] for each in integrity.split()]
     for algorithm in _STRONGEST_FIRST:
         if any(each.startswith(f"{algorithm}-") for each in stated):
-            digest = hashlib.new(algorithm, data).digest()
+            digest = hash_of(file, algorithm)
             if f"{algorithm}-{base64.b64encode(digest).decode()}" in stated:
                 return
             cause = f"does not match its stated {algorithm}: it has {digest.hex()}"
             raise VerificationError(subject, cause, "Ask its publisher which is right.")
     raise VerificationError(subject, "comes with no hash to check", "Publish it again with one.")
+
+
+def hash_of(file: File, algorithm: str) -> bytes:
+    found = hashlib.new(algorithm)
+    for chunk in file.chunks():
+        found.update(chunk)
+    return found.digest()
+
+
+def _local_file(path: Path, limit: int) -> File:
+    tree = FolderTree(path.parent)
+    node = tree.node(path.name)
+    if node and node.kind is Kind.FILE and node.size <= limit:
+        return File(tree.load(path.name, node.size, Spool()))
+    return File(tree.read(path.name, limit))  # It raises what is wrong.
 
 
 def _headers(route: Route, accept: str) -> dict[str, str]:

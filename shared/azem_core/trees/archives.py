@@ -7,7 +7,7 @@ import stat
 import zipfile
 import zlib
 from collections.abc import Iterator
-from typing import IO
+from typing import IO, cast
 
 from azem_core import limits
 from azem_core.errors import AzemError, InvalidError, LimitError, RefusedError
@@ -49,7 +49,9 @@ def read_zip(data: bytes | IO[bytes], subject: str) -> dict[str, File]:
         raise InvalidError(subject, f"is not a sound zip: {error}", "Build it again.") from None
 
 
-def read_tarball(data: bytes, subject: str, *, repeats: bool = False) -> dict[str, File]:
+def read_tarball(
+    data: bytes | IO[bytes], subject: str, *, repeats: bool = False
+) -> dict[str, File]:
     """Read a gzipped tar, as npm packs them.
 
     With `repeats`, `a/./b` is `a/b` and the last copy of a file counts, as when npm unpacks one.
@@ -57,13 +59,15 @@ def read_tarball(data: bytes, subject: str, *, repeats: bool = False) -> dict[st
     import gzip
     import tarfile
 
-    contents = _ArchiveMembers()
+    source = io.BytesIO(data) if isinstance(data, bytes) else data
+    contents, spool, bound = _ArchiveMembers(), Spool(), limits.ARCHIVE_BYTES + 1
     try:
         # Inflated here, under a bound: tarfile would believe any size that a header states.
-        plain = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limits.ARCHIVE_BYTES + 1)
-        if len(plain) > limits.ARCHIVE_BYTES:
+        inflating = cast("IO[bytes]", gzip.GzipFile(fileobj=source, mode="rb"))
+        plain = File(Spool().add(chunks_up_to(inflating, bound), bound))
+        if plain.size > limits.ARCHIVE_BYTES:
             raise limits.too_large("its content", limits.PACKAGE_BYTES)
-        with tarfile.open(fileobj=io.BytesIO(plain), mode="r:") as archive:
+        with tarfile.open(fileobj=plain.open(), mode="r:") as archive:
             for count, member in enumerate(archive):
                 if count > MOST_STEPS:
                     raise _too_many_members("its index")
@@ -75,9 +79,13 @@ def read_tarball(data: bytes, subject: str, *, repeats: bool = False) -> dict[st
                     continue
                 is_file = member.isfile() and not member.issparse() and member.size >= 0
                 path = contents.admit(member.name, member.size, is_file)
-                body = plain[member.offset_data : member.offset_data + member.size]
-                contents.files[path] = File(body, bool(member.mode & stat.S_IXUSR))
+                body = plain.open()
+                body.seek(member.offset_data)
+                content = spool.add(chunks_up_to(body, member.size), member.size)
+                contents.files[path] = File(content, bool(member.mode & stat.S_IXUSR))
         return contents.finish()
+    except ScratchError:
+        raise
     except AzemError as error:
         raise _within(subject, error) from None
     except (*_DAMAGE, tarfile.TarError, RecursionError) as error:

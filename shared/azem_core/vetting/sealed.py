@@ -25,7 +25,7 @@ class SealedContents(NamedTuple):
     """The lock of a package that was made under `seal`, and the files that it lists."""
 
     lock: Lock
-    read: Callable[[Artifact], bytes]
+    read: Callable[[Artifact], File]
 
 
 class LaunchedArchive(NamedTuple):

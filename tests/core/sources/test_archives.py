@@ -6,6 +6,7 @@ from azem_core.errors import InvalidError, NotFoundError, RefusedError, Verifica
 from azem_core.npm_ranges import satisfying
 from azem_core.sources import Credential
 from tests.support.file_server import tarball, zipped
+from tests.support.memory import large, never_held_whole
 
 
 @pytest.mark.parametrize("pack", [zipped, tarball])
@@ -20,6 +21,20 @@ def test_an_archive_loses_its_wrapper_and_is_checked(sync, acme, web, pack):
     with pytest.raises(VerificationError, match="sha256") as caught:
         sync.files(acme.root, source)
     assert "s3cret" not in str(caught.value)
+
+
+@pytest.mark.parametrize("pack", [zipped, tarball])
+def test_an_archive_is_never_held_whole(sync, acme, web, pack):
+    data = pack({"f": large()})
+    source = {"source": "archive", "url": web.put("a", data)}
+    with sync.fetcher(acme.root) as fetcher:
+        fetcher.input_key(sync.entry(source))  # It downloads the file.
+        with never_held_whole():
+            found = fetcher.locate(
+                sync.entry(source | {"sha256": hashlib.sha256(data).hexdigest()})
+            )
+
+        assert found.tree.read("f", len(data)) == large()
 
 
 def test_an_unpinned_archive_is_keyed_by_its_bytes_and_downloaded_once(sync, acme, web):

@@ -28,6 +28,7 @@ from azem_core.vetting.rules import launched
 from azem_core.vetting.sealed import SealedContents, closure_capabilities, launched_files
 from tests.core.vetting.test_rules import KEY, PIPED, hook, server, vet
 from tests.support.builder import plugin_files
+from tests.support.memory import large, never_held_whole
 from tests.support.npm_registry import tarball
 
 DIGEST = "sha256:" + "ab" * 32
@@ -43,7 +44,7 @@ def stored(filename, data):
 
 
 def contents(lock):
-    return SealedContents(lock, lambda artifact: BLOBS[artifact.sha256])
+    return SealedContents(lock, lambda artifact: File(BLOBS[artifact.sha256]))
 
 
 def closure_of(files, version="1.0.0", requested=()):
@@ -282,3 +283,12 @@ def test_other_bytes_under_one_version_are_another_capability():
         return [capability.identity for capability in closure_capabilities(lock)]
 
     assert identities("a") != identities("b")
+
+
+def test_a_launched_binary_is_vetted_without_being_held_whole():
+    sealed = contents(Lock(closures=(closure_of({"tool": large()}),)))
+    list(launched.check(contents(Lock(closures=(closure_of({"tool": b"\0" * 9}),)))))  # Imports.
+    with never_held_whole():
+        findings = list(launched.check(sealed))
+
+    assert [(one.rule, one.path) for one in findings] == [("binary", "npm:tool//tool")]

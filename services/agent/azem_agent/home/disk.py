@@ -64,7 +64,7 @@ def remove(path: Path, only_if_empty: bool = False) -> None:
         files.remove_emptied(path)
 
 
-def write_private(path: Path, data: bytes) -> None:
+def write_private(path: Path, data: bytes | Iterable[bytes]) -> None:
     """Atomically replace a private file that is no part of the journalled state."""
     make_folder(path.parent)
     staged = path.with_name(f".{path.name}.{os.urandom(4).hex()}")

@@ -75,4 +75,4 @@ def _without_artifacts(lock: "Lock") -> "SealedContents":
     from azem_core.vetting.sealed import SealedContents
 
     closures = tuple(replace(closure, packages=()) for closure in lock.closures)
-    return SealedContents(replace(lock, closures=closures), lambda _: b"")
+    return SealedContents(replace(lock, closures=closures), lambda _: File(b""))

@@ -79,8 +79,10 @@ class Source(ABC):
         """
         file.write(self.download(offer))
 
-    def download_artifact(self, offer: Offer, name: str, sha256: str, length: int) -> bytes:
-        """Return a verified file of a sealed release. Several threads may call this at once."""
+    def download_artifact(
+        self, offer: Offer, name: str, sha256: str, length: int, file: BinaryIO
+    ) -> None:
+        """Write a sealed release's verified file into `file`. Several threads may call this."""
         raise NotFoundError(str(offer.id), "is not from a mirror", "Install it again.")
 
 

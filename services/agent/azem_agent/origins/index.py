@@ -190,9 +190,11 @@ class _RecordedSource(Source):
             raise NotFoundError(str(offer.id), cause, "Install or import the plugin again.")
         return self._offered.origin_of(offer.id, self.provenance).recall(offer.id, offer.release)
 
-    def download_artifact(self, offer: Offer, name: str, sha256: str, length: int) -> bytes:
+    def download_artifact(
+        self, offer: Offer, name: str, sha256: str, length: int, file: BinaryIO
+    ) -> None:
         origin = self._offered.origin_of(offer.id, self.provenance)
-        return origin.download_artifact(offer, name, sha256, length)
+        origin.download_artifact(offer, name, sha256, length, file)
 
 
 def is_mirror(origin: Source) -> bool:

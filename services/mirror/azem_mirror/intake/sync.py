@@ -91,9 +91,6 @@ class Intake:
             syncs.renew(db, self._claim, marketplace=self.marketplace, **progress)
             yield db
 
-    def _put(self, archive: bytes) -> str:
-        return self._put_file(File(archive))
-
     def _put_file(self, archive: File) -> str:
         return self._put_all([archive])[0]
 
@@ -143,7 +140,7 @@ class Intake:
                 rules.seal,
                 fetcher.downloads(registry_access(ecosystem, rules.seal, access.rewrite)),
                 before,
-                self._put,
+                self._put_file,
             )
             for ecosystem in get_args(Ecosystem)
         }
@@ -286,7 +283,7 @@ class Intake:
         for lost in damaged:
             try:
                 if not self._store.blobs.is_intact(lost.sha256):
-                    self._put(download_again(registries[lost.ecosystem], lost))
+                    self._put_file(download_again(registries[lost.ecosystem], lost))
             except Exception as error:  # noqa: BLE001 - no file may stop the others
                 report.failed.append(FailedEntry(lost.plugin, explain(error, lost.plugin)))
                 continue

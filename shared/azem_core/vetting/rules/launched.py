@@ -12,9 +12,9 @@ from azem_core.trees.memory import File
 from azem_core.vetting.capabilities.code import CodeGraph
 from azem_core.vetting.capabilities.file_kinds import is_script, is_shell
 from azem_core.vetting.capabilities.survey import Survey
-from azem_core.vetting.model import Finding, evidence
+from azem_core.vetting.model import Finding
 from azem_core.vetting.rules import CONTENT_RULES, piped_download
-from azem_core.vetting.rules.subject import Sources
+from azem_core.vetting.rules.subject import Sources, file_evidence
 from azem_core.vetting.sealed import LaunchedArchive, SealedContents, launched_archives, unpacked
 from azem_core.vetting.text import is_binary
 
@@ -48,21 +48,21 @@ def check(sealed: SealedContents) -> Iterator[Finding]:
         for path in _by_concern(files, started):
             file = files[path]
             # Its first bytes say what a binary is, and that is all that a rule says of it.
-            if is_binary(file.data) and not is_script(path, file):
-                file = File(file.data[:_BINARY_HEAD], file.executable)
-            if len(file.data) <= text_left:
-                text_left -= len(file.data)
+            if is_binary(file.head) and not is_script(path, file):
+                file = File(file.read(0, _BINARY_HEAD), file.executable)
+            if file.size <= text_left:
+                text_left -= file.size
                 read[path] = file
         first = read if archive.is_first else first
         for finding in _findings(read, {**shared, **read}, started):
-            fired_on = finding.fingerprint or evidence(files[finding.path].data)
+            fired_on = finding.fingerprint or file_evidence(files[finding.path])
             yield replace(finding, path=archive.prefix + finding.path, fingerprint=fired_on)
         if skipped := sorted(files.keys() - read.keys()):
             cause = f"is past the {limits.in_words(TEXT_BYTES)} that rules read, which leaves out "
             cause += abridged(skipped, _PATHS_NAMED)
             path = archive.prefix + skipped[0]
             yield Finding(RULE, "warning", path, cause, _FIX, 0, archive.artifact.sha256)
-        bytes_left -= sum(len(file.data) for file in files.values())
+        bytes_left -= sum(file.size for file in files.values())
         if bytes_left < 0:
             break
     for archive in unread:
@@ -132,5 +132,5 @@ def _started(
     endings = tuple(f".data/scripts/{program}" for program in programs)
     sources = {module + ending for module in modules for ending in (".py", "/__init__.py")}
     sources |= {f"{module.partition('/')[0]}/__init__.py" for module in modules}
-    sources |= {path for path, file in files.items() if runs_at_start(path, file.data)}
+    sources |= {path for path, file in files.items() if runs_at_start(path, file)}
     return {path for path in files if path in sources or path.endswith(endings)}

@@ -1,6 +1,5 @@
 """Downloaded tarballs and wheels. Each use verifies them again."""
 
-import hashlib
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -10,6 +9,8 @@ from azem_agent.origins.base import Offer
 from azem_agent.parallel import in_parallel
 from azem_core.errors import VerificationError
 from azem_core.sealing.lock import Artifact
+from azem_core.trees import File
+from azem_core.trees.spool import Spool, chunks_of, chunks_up_to, scratch_file
 
 
 def download(home: Home, offer: Offer, artifacts: Iterable[Artifact]) -> None:
@@ -17,24 +18,27 @@ def download(home: Home, offer: Offer, artifacts: Iterable[Artifact]) -> None:
 
     def fetch(artifact: Artifact) -> None:
         if _cached(home, artifact) is None:
-            data = offer.origin.download_artifact(
-                offer, artifact.filename, artifact.sha256, artifact.length
-            )
-            disk.write_private(home.artifacts / artifact.sha256, data)
+            with scratch_file() as file:
+                offer.origin.download_artifact(
+                    offer, artifact.filename, artifact.sha256, artifact.length, file
+                )
+                disk.write_private(home.artifacts / artifact.sha256, chunks_of(file))
 
     list(in_parallel(fetch, [*{artifact.sha256: artifact for artifact in artifacts}.values()]))
 
 
-def read(home: Home, artifact: Artifact) -> bytes:
-    if (data := _cached(home, artifact)) is None:
+def read(home: Home, artifact: Artifact) -> File:
+    if (copy := _cached(home, artifact)) is None:
         cause = "changed in the download cache while it was being installed"
         raise VerificationError(artifact.filename, cause, "Run the command again.")
-    return data
+    return copy
 
 
-def _cached(home: Home, artifact: Artifact) -> bytes | None:
+def _cached(home: Home, artifact: Artifact) -> File | None:
+    """Return a private copy, so that what was checked cannot change before it is used."""
+    bound = artifact.length + 1
     with suppress(OSError), (home.artifacts / artifact.sha256).open("rb") as file:
-        data = file.read(artifact.length + 1)
-        if len(data) == artifact.length and hashlib.sha256(data).hexdigest() == artifact.sha256:
-            return data
+        copy = File(Spool().add(chunks_up_to(file, bound), bound))
+        if copy.size == artifact.length and copy.sha256 == artifact.sha256:
+            return copy
     return None

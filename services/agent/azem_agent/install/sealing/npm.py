@@ -50,7 +50,7 @@ def write_files(folder: Path, files: Mapping[str, File]) -> None:
     for parent in sorted({posixpath.dirname(path) for path in files}):
         disk.make_folder(folder / parent)
     for path, file in files.items():
-        disk.create_file(folder / path, file.data, 0o755 if file.executable else 0o644)
+        disk.create_file(folder / path, file.chunks(), 0o755 if file.executable else 0o644)
 
 
 def make_executable(folder: Path, program: str) -> None:

@@ -59,9 +59,9 @@ def install(
     for wheel in wheels:
         if not wheel.filename.endswith(".whl") or not _is_plain_name(wheel.filename):
             raise RefusedError(wheel.filename, "is no wheel's name", "Tell the mirror's operator.")
-        data = artifacts.read(home, wheel)
-        read_artifact("pypi", data, wheel.filename)  # Refuses links and paths that escape.
-        disk.create_file(scratch / "wheels" / wheel.filename, data)
+        archive = artifacts.read(home, wheel)
+        read_artifact("pypi", archive, wheel.filename)  # Refuses links and paths that escape.
+        disk.create_file(scratch / "wheels" / wheel.filename, archive.chunks())
     listed = "".join(f"./wheels/{wheel.filename}\n" for wheel in wheels)
     disk.create_file(scratch / "wheels.txt", listed.encode())
     environment = str(folder / ENVIRONMENT)

@@ -142,11 +142,14 @@ class MirrorOrigin(Origin):
             if older is None or not delta.assemble(self._client, signed, older, file):
                 self._client.save(signed, file)
 
-    def download_artifact(self, offer: Offer, name: str, sha256: str, length: int) -> bytes:
+    def download_artifact(
+        self, offer: Offer, name: str, sha256: str, length: int, file: BinaryIO
+    ) -> None:
         self._vouched_for(offer)
         subject = f"the sealed file {name} of {offer.id}"
+        signed = SignedFile(protocol.artifact_path(sha256), sha256, length, subject)
         with self._expecting(subject):
-            return self._client.signed_file(protocol.artifact_path(sha256), sha256, length, subject)
+            self._client.save(signed, file)
 
     def _vouched_for(self, offer: Offer) -> PublishedRelease:
         # A stale catalog vouches only for what was downloaded while it was current.

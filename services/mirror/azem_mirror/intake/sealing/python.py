@@ -164,9 +164,9 @@ class PythonResolver:
         for (name, version), files in chosen.items():
             artifacts, wheels = [], {}
             for filename, file in sorted({one.filename: one for one in files.values()}.items()):
-                data = self._index.download(file)
-                wheels[filename] = read_wheel(filename, data)
-                artifacts.append(budget.store(filename, data))
+                archive = self._index.download(file)
+                wheels[filename] = read_wheel(filename, archive)
+                artifacts.append(budget.store(filename, archive))
             for target, file in files.items():
                 programs[target] |= wheels[file.filename].programs
             package = LockedPackage(

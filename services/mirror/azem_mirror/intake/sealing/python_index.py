@@ -1,6 +1,5 @@
 """Reads the operator's Python index, in the JSON of PEP 691 or the HTML of PEP 503."""
 
-import hashlib
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from html.parser import HTMLParser
@@ -16,6 +15,8 @@ from azem_core import limits
 from azem_core.documents import decode_text
 from azem_core.errors import InvalidError, NotFoundError, RefusedError, VerificationError
 from azem_core.singleflight import SingleFlight
+from azem_core.sources.downloads import hash_of
+from azem_core.trees import File
 from azem_mirror.intake.sealing.resolver import Sealing
 
 JSON_PAGE = "application/vnd.pypi.simple.v1+json"
@@ -72,18 +73,18 @@ class PythonIndex:
         before = self._published_before
         return before is None or (file.uploaded is not None and file.uploaded < before)
 
-    def download(self, file: IndexFile) -> bytes:
+    def download(self, file: IndexFile) -> File:
         if not any(name in file.hashes for name in _STRONG_HASHES):
             fix = "Use an index that gives the SHA-256 of each file."
             raise VerificationError(file.filename, "comes with no hash to check", fix)
-        data = self._downloads.get(file.url, limits.ARTIFACT_BYTES)
-        return _verified(data, file.hashes, file.filename)
+        wheel = self._downloads.get_file(file.url, limits.ARTIFACT_BYTES)
+        return _verified(wheel, file.hashes, file.filename)
 
-    def download_metadata(self, file: IndexFile) -> bytes:
+    def download_metadata(self, file: IndexFile) -> File:
         parts = urlsplit(file.url)
         url = parts._replace(path=f"{parts.path}.metadata").geturl()
-        data = self._downloads.get(url, _METADATA_BYTES)
-        return _verified(data, file.metadata_hashes or {}, f"{file.filename}.metadata")
+        metadata = self._downloads.get_file(url, _METADATA_BYTES)
+        return _verified(metadata, file.metadata_hashes or {}, f"{file.filename}.metadata")
 
     def _read_page(self, name: str) -> list[IndexFile]:
         try:
@@ -185,12 +186,9 @@ def _time_of(text: str | None) -> datetime | None:
     return time if time.tzinfo else time.replace(tzinfo=UTC)
 
 
-def _verified(data: bytes, hashes: Mapping[str, str], subject: str) -> bytes:
+def _verified(file: File, hashes: Mapping[str, str], subject: str) -> File:
     for name in _STRONG_HASHES:
-        if (
-            name in hashes
-            and (found := hashlib.new(name, data).hexdigest()) != hashes[name].lower()
-        ):
+        if name in hashes and (found := hash_of(file, name).hex()) != hashes[name].lower():
             cause = f"does not match its stated {name}: it has {found}"
             raise VerificationError(subject, cause, "Ask its publisher which is right.")
-    return data
+    return file

@@ -18,6 +18,7 @@ from azem_core import limits
 from azem_core.errors import AzemError, InvalidError, LimitError, NotFoundError
 from azem_core.sealing.model import UnsealableError
 from azem_core.sealing.wheels import GLIBC_MINOR, MACOS_MAJOR, Target
+from azem_core.trees import File
 from azem_mirror.intake.sealing.python_index import JSON_PAGE, IndexFile, PythonIndex
 from azem_mirror.intake.sealing.python_wheel import read_wheel
 from azem_mirror.intake.sealing.relay import TOOL_SECONDS, Answer, Relay, find_tool
@@ -144,28 +145,28 @@ class _Pages:
         if kind == "simple":
             links = [_link(file, f"{relay_url}files/{name}/") for file in files]
             page = {"meta": {"api-version": "1.0"}, "name": name, "files": links}
-            return Answer(json.dumps(page).encode(), JSON_PAGE)
+            return Answer(File(json.dumps(page).encode()), JSON_PAGE)
         for file in files:
             if file.is_wheel and file.filename == filename.removesuffix(".metadata"):
                 is_whole = file.filename == filename
-                data = self._wheel(file) if is_whole else self._metadata(file)
-                return Answer(data, "application/octet-stream")
+                body = self._wheel(file) if is_whole else self._metadata(file)
+                return Answer(body, "application/octet-stream")
         raise NotFoundError(self._subject, "asks for a file that is no wheel of the index")
 
-    def _wheel(self, file: IndexFile) -> bytes:
+    def _wheel(self, file: IndexFile) -> File:
         """Without metadata files, uv reads a whole wheel for each version that it tries."""
-        data = self._index.download(file)
-        self._wheel_sizes[file.filename] = len(data)
+        wheel = self._index.download(file)
+        self._wheel_sizes[file.filename] = wheel.size
         if sum(list(self._wheel_sizes.values())) > limits.CLOSURE_BYTES:
             cause = f"takes more than {limits.in_words(limits.CLOSURE_BYTES)} of wheels to resolve"
             raise LimitError(self._subject, cause, "Use an index that serves metadata files.")
-        return data
+        return wheel
 
-    def _metadata(self, file: IndexFile) -> bytes:
+    def _metadata(self, file: IndexFile) -> File:
         try:
             return self._index.download_metadata(file)
         except NotFoundError:  # A proxy may pass on the page's promise, and not the file.
-            return read_wheel(file.filename, self._wheel(file)).metadata
+            return File(read_wheel(file.filename, self._wheel(file)).metadata)
 
 
 def _link(file: IndexFile, folder_url: str) -> dict[str, Any]:

@@ -63,8 +63,8 @@ class Wheel(NamedTuple):
     programs: frozenset[str]
 
 
-def read_wheel(filename: str, data: bytes) -> Wheel:
-    files = read_artifact("pypi", data, filename)
+def read_wheel(filename: str, archive: File) -> Wheel:
+    files = read_artifact("pypi", archive, filename)
     found = list(filter(_METADATA.fullmatch, files))
     if len(found) != 1:
         cause = "does not have exactly one .dist-info/METADATA"
@@ -79,14 +79,14 @@ def read_wheel(filename: str, data: bytes) -> Wheel:
     return Wheel(
         metadata,
         _license(headers, texts),
-        any(_is_native(path, file.data) for path, file in files.items()),
-        any(runs_at_start(path, file.data) for path, file in files.items()),
+        any(_is_native(path, file.head) for path, file in files.items()),
+        any(runs_at_start(path, file) for path, file in files.items()),
         _programs(files, info, filename),
     )
 
 
-def _is_native(path: str, data: bytes) -> bool:
-    return bool(_NATIVE_NAME.search(path)) or data.startswith(_NATIVE_STARTS)
+def _is_native(path: str, head: bytes) -> bool:
+    return bool(_NATIVE_NAME.search(path)) or head.startswith(_NATIVE_STARTS)
 
 
 def _programs(files: Mapping[str, File], info: str, filename: str) -> frozenset[str]:

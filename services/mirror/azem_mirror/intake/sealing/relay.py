@@ -23,12 +23,13 @@ from azem_core.errors import NotFoundError, UnreachableError
 from azem_core.sealing.model import UnsealableError
 from azem_core.sources.addresses import shown
 from azem_core.system.processes import Process, kill_tree, process_tree
+from azem_core.trees import File
 
 TOOL_SECONDS = 300
 
 
 class Answer(NamedTuple):
-    body: bytes
+    body: File
     media_type: str = "application/json"
 
 
@@ -110,8 +111,8 @@ class Relay:
             self._failures.append(error)
             for process in self._running:
                 kill_tree(process)
-            return HTTPStatus.FORBIDDEN, Answer(b"{}")
-        return HTTPStatus.NOT_FOUND, Answer(b"{}")
+            return HTTPStatus.FORBIDDEN, Answer(File(b"{}"))
+        return HTTPStatus.NOT_FOUND, Answer(File(b"{}"))
 
     def _handler(self) -> type[BaseHTTPRequestHandler]:
         respond = self._respond
@@ -122,12 +123,12 @@ class Relay:
                 with suppress(ConnectionError):  # The tool has given up, or has been ended.
                     self.send_response(status)
                     self.send_header("content-type", answer.media_type)
-                    self.send_header("content-length", str(len(answer.body)))
+                    self.send_header("content-length", str(answer.body.size))
                     if status is HTTPStatus.OK:  # uv runs once for each target, with one cache.
                         self.send_header("cache-control", "max-age=86400")
                     self.end_headers()
                     if self.command == "GET":
-                        self.wfile.write(answer.body)
+                        self.wfile.writelines(answer.body.chunks())
 
             do_HEAD = do_CONNECT = do_GET  # noqa: N815
 

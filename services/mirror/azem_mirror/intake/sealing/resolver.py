@@ -1,6 +1,5 @@
 """What sealing needs of a package ecosystem."""
 
-import hashlib
 import threading
 from collections.abc import Callable, Mapping
 from datetime import datetime
@@ -21,7 +20,7 @@ class Sealing(NamedTuple):
     settings: Seal
     downloads: Downloads  # The only way to the network. It requests each URL once.
     published_before: datetime | None  # Set by the cooldown.
-    put_blob: Callable[[bytes], object]
+    put_blob: Callable[[File], object]
 
 
 class Resolved(NamedTuple):
@@ -53,13 +52,13 @@ class ClosureBudget:
         self._counting = threading.Lock()
         check_closure_size(subject, packages)
 
-    def store(self, filename: str, data: bytes) -> Artifact:
+    def store(self, filename: str, file: File) -> Artifact:
         with self._counting:
-            self._bytes += len(data)
+            self._bytes += file.size
         if self._bytes > limits.CLOSURE_BYTES:
             raise _past(self._subject, limits.in_words(limits.CLOSURE_BYTES))
-        self._put_blob(data)
-        return Artifact(filename, hashlib.sha256(data).hexdigest(), len(data))
+        self._put_blob(file)
+        return Artifact(filename, file.sha256, file.size)
 
 
 def check_closure_size(subject: str, packages: int) -> None:

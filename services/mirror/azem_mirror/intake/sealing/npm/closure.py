@@ -20,7 +20,7 @@ from azem_mirror.intake.sealing.npm.registry import Registry
 from azem_mirror.intake.sealing.npm.tree import Dependency, Node, Nodes
 from azem_mirror.intake.sealing.resolver import ClosureBudget, Sealing, check_closure_size
 
-_DOWNLOADS_AT_ONCE = 4  # Each may hold an unpacked tarball in memory.
+_DOWNLOADS_AT_ONCE = 4  # Each may hold an unpacked tarball in scratch space.
 _SHRINKWRAP = "npm-shrinkwrap.json"
 
 
@@ -83,8 +83,8 @@ class ClosureBuilder:
             pool.shutdown(cancel_futures=True)
 
     def _read(self, node: Node) -> _Tarball:
-        data = self._registry.tarball(node)
-        files = read_artifact("npm", data, node.label)
+        archive = self._registry.tarball(node)
+        files = read_artifact("npm", archive, node.label)
         contents = read_contents(files, node.label)
         name, version = (text_field(contents.manifest, key) for key in ("name", "version"))
         if name != node.name or _plain(version) != _plain(node.version):
@@ -95,7 +95,7 @@ class ClosureBuilder:
             shrinkwrap = decode_object(files[_SHRINKWRAP].data, f"{node.label}: {_SHRINKWRAP}")
         bundles = read_bundles(files, node.label)
         filename = f"{node.name.lstrip('@').replace('/', '-')}-{node.version}.tgz"
-        return _Tarball(self._budget.store(filename, data), contents, bundles, shrinkwrap)
+        return _Tarball(self._budget.store(filename, archive), contents, bundles, shrinkwrap)
 
     def _unpack(self, path: str) -> None:
         node = self._nodes[path]

@@ -53,7 +53,7 @@ def read_contents(files: Mapping[str, File], subject: str) -> Contents:
         declared_license(_with_license(manifest), files),
         bool(scripts),
         next(needed, ""),
-        any(path.endswith(".node") or _NATIVE.match(file.data) for path, file in files.items()),
+        any(path.endswith(".node") or _NATIVE.match(file.head) for path, file in files.items()),
         {name: path if _is_node_script(files.get(path)) else None for name, path in bins.items()},
     )
 
@@ -114,5 +114,5 @@ def _bins(manifest: JsonObject, files: Mapping[str, File]) -> dict[str, str]:
 
 def _is_node_script(file: File | None) -> bool:
     return file is not None and not (
-        _NATIVE.match(file.data) or _OTHER_INTERPRETER.match(file.data)
+        _NATIVE.match(file.head) or _OTHER_INTERPRETER.match(file.data)
     )

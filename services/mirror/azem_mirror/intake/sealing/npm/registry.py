@@ -12,6 +12,7 @@ from azem_core.errors import InvalidError, NotFoundError, RefusedError
 from azem_core.sources.downloads import verify
 from azem_core.sources.entries import NpmSource
 from azem_core.sources.npm_metadata import NpmMetadata, decode_metadata
+from azem_core.trees import File
 from azem_core.versions import is_range, is_within
 from azem_mirror.intake.sealing.npm.tree import NAME, Dependency, Node, unbundled_dependencies_of
 from azem_mirror.intake.sealing.resolver import Sealing
@@ -42,18 +43,18 @@ class Registry:
         node.has_shrinkwrap = bool(manifest["_hasShrinkwrap"])
         return node
 
-    def tarball(self, node: Node) -> bytes:
+    def tarball(self, node: Node) -> File:
         """Download a package, and check it against the registry's hash and any lock file's."""
         metadata = self._listing(node.name, node.version)
         # Bytes that an author's lock file names by hash are older than that file.
         if not node.integrity and not self._is_due(metadata, node.version):
             raise _too_new(node.label)
         source = metadata.tarball(node.version, node.label)
-        data = self._downloads.get(source.url, limits.ARTIFACT_BYTES)
-        verify(data, source.integrity, node.label)
+        file = self._downloads.get_file(source.url, limits.ARTIFACT_BYTES)
+        verify(file, source.integrity, node.label)
         if node.integrity:
-            verify(data, node.integrity, f"{node.label}, as its lock file has it")
-        return data
+            verify(file, node.integrity, f"{node.label}, as its lock file has it")
+        return file
 
     def shown_to_npm(self, package: str, relay_url: str) -> bytes:
         """Write a package's metadata with only what choosing versions takes.

@@ -86,7 +86,7 @@ class NpmResolver:
             check_closure_size(subject, len(seen) // 2)
             if not re.fullmatch(tree.NAME, package):
                 raise NotFoundError(package, "is not a package")
-            return Answer(self._registry.shown_to_npm(package, url))
+            return Answer(File(self._registry.shown_to_npm(package, url)))
 
         with tempfile.TemporaryDirectory() as scratch, Relay(subject, answer) as relay:
             folder = Path(scratch).resolve()
