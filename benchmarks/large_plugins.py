@@ -2,7 +2,9 @@
 
 import os
 import subprocess
+import sys
 import sysconfig
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from azem_core.limits import MIB
@@ -51,7 +53,36 @@ def run(folder: Path) -> list[Row]:
         rows.append(_agent_row("verify", home, "verify"))
         size = sum(file.stat().st_size for file in home.glob(".azem/agent/clients/**/*.bin"))
         expect(size == len(_SHAPES) * _MIB * MIB, "both plugins delivered whole")
+        rows += [_git_remote_row(mirror, folder), *_maintenance_rows(mirror, folder)]
     return rows
+
+
+def _git_remote_row(mirror: RunningMirror, folder: Path) -> Row:
+    # A new process, so that what the syncs left allocated is not counted again.
+    mirror.stop()
+    mirror.start_server()
+    url = f"{mirror.url}/git/acme.git".replace("//", f"//anyone:{mirror.token()}@")
+    with memory.watched(mirror.server.pid) as peak:
+        git(folder, "clone", "--bare", url, "clone")
+    expect(_size(folder / "clone") > len(_SHAPES) * _MIB * MIB, "both plugins in the clone")
+    return alone("Mirror, first clone of its git remote", peak.mib, unit="MiB", at_most=300)
+
+
+def _maintenance_rows(mirror: RunningMirror, folder: Path) -> list[Row]:
+    def row(command: str, path: str, data: Path = mirror.data) -> Row:
+        environment = mirror.env | {"AZEM_MIRROR_DATA": str(data)}
+        peak = _peak([sys.executable, "-m", "azem_mirror", command, path], environment, folder)
+        return alone(f"`azem-mirror {command}`", peak, unit="MiB", at_most=150)
+
+    rows = [row("export", "export"), row("backup", "backup")]
+    rows.append(row("restore", "backup", folder / "restored"))
+    for name in ("export", "restored"):
+        expect(_size(folder / name) > len(_SHAPES) * _MIB * MIB, f"both plugins in {name}")
+    return rows
+
+
+def _size(folder: Path) -> int:
+    return sum(file.stat().st_size for file in folder.rglob("*"))
 
 
 def _until_approved(mirror: RunningMirror, command: tuple[str, ...], names: list[str]) -> float:
@@ -66,14 +97,17 @@ def _agent_row(work: str, home: Path, *arguments: str) -> Row:
 
 
 def _agent(home: Path, *arguments: str, token: str = "") -> float:
+    return _peak([str(_AGENT), *arguments], {"HOME": str(home), "AZEM_TOKEN": token}, home)
+
+
+def _peak(command: Sequence[str], environment: Mapping[str, str], folder: Path) -> float:
     """Run a command, and return its peak memory."""
-    environment = {"HOME": str(home), "AZEM_TOKEN": token}
     with (
         subprocess.Popen(
-            [_AGENT, *arguments], env=environment, cwd=home, stdout=subprocess.DEVNULL
+            command, env=environment, cwd=folder, stdout=subprocess.DEVNULL
         ) as process,
         memory.watched(process.pid) as peak,
     ):
         os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)  # The watcher needs its id.
-    expect(process.returncode == 0, f"`azem-agent {arguments[0]}` to succeed")
+    expect(process.returncode == 0, f"`{' '.join(command)}` to succeed")
     return peak.mib
