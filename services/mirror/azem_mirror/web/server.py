@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 from granian import Granian
-from granian.constants import Interfaces
+from granian.constants import Interfaces, Loops
 from granian.log import LogLevels
 from litestar.types import ASGIApp
 
@@ -83,6 +83,7 @@ def serve(
             address=bound.host,
             port=bound.port,
             interface=Interfaces.ASGI,
+            loop=Loops.uvloop,
             websockets=False,
             backlog=_BACKLOG,
             backpressure=make_room_for_connections(),

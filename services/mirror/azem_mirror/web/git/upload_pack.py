@@ -128,7 +128,8 @@ class Transfer(ASGIResponse):
         )
         try:
             assert process.stdin
-            process.stdin.write(self._request or b"")
+            if not process.stdin.is_closing():  # uvloop raises where git has already exited.
+                process.stdin.write(self._request or b"")
             process.stdin.close()
             yield process
         finally:
