@@ -1,13 +1,16 @@
 """How long a revocation takes to reach every agent that waits on one mirror process."""
 
 import asyncio
+import gc
 import re
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import httpx
+import uvloop
 
 from azem_mirror.config import DataFolder
 from azem_mirror.schemas import API_PATH, TokenRequest
@@ -47,11 +50,21 @@ def revoke_each(mirror: RunningMirror, releases: list[dict[str, str]], home: Pat
     ]
     real = Agent(home).connect(mirror)
     real.cli("install", *(release["id"] for release in releases))
-    with running_service(real), mirror.http() as admin:
+    with running_service(real), mirror.http() as admin, _without_collection():
         return [
-            asyncio.run(_revoke(admin, release, fleet, real.package(release["id"])))
+            uvloop.run(_revoke(admin, release, fleet, real.package(release["id"])))
             for release in releases
         ]
+
+
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """Keep the garbage collector from pausing all the agents at once, which no real one does."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 def _reader_tokens(mirror: RunningMirror) -> list[str]:
