@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
+from pathlib import Path
 from typing import NamedTuple
 
 from filelock import FileLock, Timeout
@@ -33,6 +34,7 @@ _BACKLOG = 8192  # The kernel lowers it to its own limit.
 # The second is as far as some versions of macOS go.
 _OPEN_FILES = (65_536, 10_240)
 _KEPT_FOR_OTHER_FILES = 512
+_STDERR = 2
 
 _HANDOVER_SECONDS = 2
 _EVERY_ADDRESS = "*"
@@ -137,12 +139,25 @@ def _load(
 ) -> ASGIApp:
     """Build the application. This runs in granian's worker, which is another process."""
     orphans.end_with(parent)
+    _keep_files_from_children()
     start_logging()
     mirror = Mirror(config, anonymous_read)
     app = create_app(mirror, threading.Thread(target=announcer, daemon=True).start)
     files = PublishedFiles(app)
     current = ReadYourWrites(files, mirror.refresh) if config.database_url else files
     return observed(current, app.state.metrics, mirror.auth.proxies)
+
+
+def _keep_files_from_children() -> None:
+    """uvloop has no `close_fds`, so git would get whatever this process was handed.
+
+    Except on Linux that includes the listener, and git would keep the port after a kill.
+    """
+    with suppress(OSError):
+        for descriptor in [int(entry.name) for entry in Path("/dev/fd").iterdir()]:
+            if descriptor > _STDERR:
+                with suppress(OSError):  # The listing's own is closed by now.
+                    os.set_inheritable(descriptor, False)
 
 
 def _announce_once_listening(
