@@ -98,10 +98,10 @@ def test_a_retired_key_is_refused_after_a_refresh_that_failed(agent, mirror):
     lose(mirror, "snapshot")
     agent.fails("sync")
     mirror._signer, mirror.files = retired, files
-    assert "tampered" in agent.fails("sync")
+    assert "retired key" in agent.fails("sync")
     mirror.publish()
     for command in (("sync",), ("connect", mirror.url), ("doctor",)):
-        assert "tampered" in agent.cli(*command, check=False).output
+        assert "retired key" in agent.cli(*command, check=False).output
 
 
 def test_a_kept_timestamp_is_not_taken_for_its_publication(agent, mirror):
@@ -183,7 +183,7 @@ def test_keeping_roles_does_not_drop_the_rules_of_a_lost_policy_file(agent, mirr
     [
         (lambda mirror: mirror.set_policy(team=protocol.TeamView("web")), "azem-mirror recover"),
         (lambda mirror: mirror.revoke("lint@acme"), "azem-mirror recover"),
-        (lambda mirror: mirror.rotate_keys(), "tampered"),
+        (lambda mirror: mirror.rotate_keys(), "retired key"),
     ],
     ids=["team", "revocation", "root"],
 )

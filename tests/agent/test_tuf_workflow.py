@@ -414,6 +414,16 @@ def test_a_bad_signature_is_named_though_the_first_root_is_gone(home, mirror):
     home.refuses("tampered", [])
 
 
+@pytest.mark.parametrize("absent", [404, 403])
+def test_a_copy_from_before_a_rotation_is_called_old(home, mirror, absent):
+    earlier = dict(mirror.files)
+    mirror.assign("timestamp", "a").publish_root().publish()
+    home.accepts()
+    mirror.files = earlier
+    mirror.override = lambda path: None if path in earlier else (absent, {}, b"")
+    home.refuses("lacks root 2.*export again", [])
+
+
 @pytest.fixture
 def retired(unconnected, mirror):
     """A first connection fails after a new root. Then the files of the retired key come back."""
@@ -425,7 +435,7 @@ def retired(unconnected, mirror):
 
 
 def test_a_first_connection_that_failed_still_retires_a_key(unconnected, mirror, retired):
-    unconnected.refuses("timestamp was signed by 0/1", [])
+    unconnected.refuses("lacks root 2", [])
     mirror.files = retired
     mirror.publish()
     unconnected.accepts()

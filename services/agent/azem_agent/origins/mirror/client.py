@@ -84,6 +84,13 @@ class MirrorClient:
                 raise MissingFileError(self.url, f"does not have {path}")
         return self._get(path, _METADATA_BYTES, METADATA_SILENCE_SECONDS, _METADATA_SECONDS, etag)
 
+    def has_root(self, version: int) -> bool:
+        try:
+            self.metadata(f"{version}.root.json")
+        except (MissingFileError, TokenError):  # Object stores forbid what they do not have.
+            return False
+        return True
+
     def timestamp(self, etag: str, policy: str) -> Reply:
         """Get the timestamp, in a bundle where there are any. `policy` is the held one's hash."""
         return self._bundle(_TIMESTAMP_PATH, policy, etag)

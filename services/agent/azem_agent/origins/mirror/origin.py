@@ -57,7 +57,7 @@ class MirrorOrigin(Origin):
 
     @property
     def is_due(self) -> bool:
-        return True  # It costs one conditional request.
+        return True  # It costs one small request, or two without ETags.
 
     def refresh(self) -> list[str]:
         def step(old: MirrorConnection | None) -> MirrorConnection:

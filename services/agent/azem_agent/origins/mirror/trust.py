@@ -145,6 +145,16 @@ def _explain(error: Exception, client: MirrorClient, fingerprint: str, root: str
             found = protocol.root_fingerprint(client.metadata("1.root.json").body)
             if found != fingerprint:
                 return another_root(client.url, fingerprint, found)
+            version = Metadata[Root].from_bytes(root.encode()).signed.version
+            if not client.has_root(version):
+                return VerificationError(
+                    client.url,
+                    f"lacks root {version}, which this home has verified, and may be signed with "
+                    f"a retired key ({error})",
+                    "It was not used. If this is an export, export again with `azem-mirror "
+                    "export`. Otherwise tell the mirror's operator: it was restored with an old "
+                    "key folder, or something else answers for it.",
+                )
     detail = ": ".join(filter(None, (str(error), str(error.__cause__ or ""))))
     return tampered(f"the metadata of {client.url}", detail[:300])
 

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from azem_agent.home.lock import locked, read_settled
 from azem_agent.home.paths import Home
 from azem_agent.origins.mirror.client import MirrorClient, Reply
-from azem_agent.origins.mirror.errors import MissingFileError, TokenError
+from azem_agent.origins.mirror.errors import MissingFileError
 from azem_agent.origins.mirror.folder import is_folder
 from azem_agent.origins.mirror.lost_policies import keep_if_lost
 from azem_agent.origins.mirror.state import (
@@ -161,11 +161,7 @@ def _is_same(reply: Reply, asked_with: str, timestamp: str) -> bool:
 
 
 def _has_next_root(client: MirrorClient, root: str) -> bool:
-    try:
-        client.metadata(f"{json.loads(root)['signed']['version'] + 1}.root.json")
-    except (MissingFileError, TokenError):  # Object stores forbid what they do not have.
-        return False
-    return True
+    return client.has_root(json.loads(root)["signed"]["version"] + 1)
 
 
 def _held_policy(connection: MirrorConnection) -> str:
