@@ -3,18 +3,20 @@
 import os
 import threading
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 import sqlalchemy as sa
 from obstore.store import LocalStore
 
-from azem_core.trees import File
+from azem_core.trees import File, spool
 from azem_mirror.config import DataFolder, MirrorConfig
 from azem_mirror.jobs.sync_job import run_sync
 from azem_mirror.schemas import Addition
-from azem_mirror.store import Store, syncs, tables
+from azem_mirror.store import Store, damage, syncs, tables
 from azem_mirror.store.audit import Actor
 from azem_mirror.store.blobs import BlobsUnavailableError, FolderBlobs, S3Blobs
+from tests.support.memory import full_scratch_disk
 from tests.support.programs import free_port
 
 
@@ -55,6 +57,24 @@ def test_a_blob_that_is_on_disk_is_not_swapped_for_a_new_copy(tmp_path):
         blobs.put_all([File(b"approved"), File(b"new")])
         assert os.path.samestat(os.fstat(held.fileno()), file.stat())
     assert len(blobs.list_all()) == 2
+
+
+def test_a_lack_of_scratch_space_is_blamed_on_no_blob_or_store(stores, tmp_path, monkeypatch):
+    blobs, _ = stores
+    sha256 = blobs.put(b"whole")
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "absent"))
+    monkeypatch.setattr("tempfile.tempdir", None)
+    # With no folder that takes a write, Python raises what a missing blob does.
+    monkeypatch.setattr("tempfile._candidate_tempdir_list", lambda: [str(tmp_path / "absent")])
+
+    with full_scratch_disk():
+        with pytest.raises(spool.ScratchError, match="absent: cannot hold a scratch file"):
+            blobs.load(sha256)
+        with (
+            pytest.raises(spool.ScratchError),
+            damage.open_zip(SimpleNamespace(blobs=blobs), sha256),
+        ):
+            pass
 
 
 def test_a_damaged_or_missing_blob_is_withheld_until_it_is_put_again(stores):

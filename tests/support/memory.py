@@ -1,5 +1,7 @@
 """Shows that work streams a file, with one of a few MiB."""
 
+import errno
+import io
 import random
 import tracemalloc
 from contextlib import contextmanager
@@ -35,3 +37,18 @@ def never_held_whole(size=SIZE):
         finally:
             tracemalloc.stop()
     assert peak < size, f"{peak:,} bytes were held at once"
+
+
+class _Full(io.BytesIO):
+    def write(self, _):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+
+@contextmanager
+def full_scratch_disk():
+    """Send even the smallest content to a scratch file, which buffers it and cannot write it."""
+    with (
+        patch.multiple(spool, MEMORY_BYTES=0, CHUNK_BYTES=1),
+        patch("tempfile.TemporaryFile", lambda **_: io.BufferedRandom(_Full())),
+    ):
+        yield

@@ -9,9 +9,9 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
-from typing import IO, BinaryIO, NamedTuple, cast
+from typing import IO, Any, BinaryIO, NamedTuple, cast
 
 from azem_core import limits
 from azem_core.errors import UnreachableError
@@ -22,9 +22,53 @@ CHUNK_BYTES = limits.MIB
 MEMORY_BYTES = 8 * limits.MIB
 
 
+class ScratchError(UnreachableError):
+    """The scratch disk failed. That says nothing about the package, so it may be tried again."""
+
+
+class _ScratchFile(tempfile.SpooledTemporaryFile[bytes]):
+    """Raises ScratchError, since callers take an OSError for a fault of what they copy from."""
+
+    def write(self, data: Any) -> int:
+        with _blaming_scratch():
+            count = super().write(data)
+            self.flush()
+            return count
+
+    def writelines(self, lines: Iterable[Any]) -> None:
+        for line in lines:
+            self.write(line)
+
+    # Seeking and closing try a failed write again.
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        with _blaming_scratch():
+            return super().seek(offset, whence)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            super().close()
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+@contextmanager
+def _blaming_scratch() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        # Not gettempdir(), which fails too if no folder takes a write.
+        folder = scratch_disk() or tempfile.tempdir or os.environ.get("TMPDIR")
+        raise ScratchError(
+            folder or "the temporary folder",
+            f"cannot hold a scratch file: {error.strerror}",
+            "Free some space there, or set TMPDIR to a folder that has room.",
+        ) from None
+
+
 def scratch_file() -> BinaryIO:
     """Open a file that has no name, and stays in memory while it is small."""
-    return cast("BinaryIO", tempfile.SpooledTemporaryFile(CHUNK_BYTES, dir=scratch_disk()))
+    return cast("BinaryIO", _ScratchFile(CHUNK_BYTES, dir=scratch_disk()))
 
 
 def chunks_of(file: IO[bytes]) -> Iterator[bytes]:
@@ -78,10 +122,10 @@ class Spool:
         with self._lock:
             if self._file is None:
                 self._file = scratch_file()
-                weakref.finalize(self, _discard, self._file)
+                weakref.finalize(self, self._file.close)
             offset, digest = self._file.seek(0, os.SEEK_END), hashlib.sha256()
             for chunk in chunks:
-                _append(self._file, chunk)
+                self._file.write(chunk)
                 digest.update(chunk)
             return Spooled(self, offset, self._file.tell() - offset, digest.hexdigest())
 
@@ -96,22 +140,3 @@ def spooled(file: IO[bytes]) -> Content:
     """Copy all of an open file."""
     size = file.seek(0, os.SEEK_END)
     return Spool().add(chunks_of(file), size)
-
-
-class ScratchError(UnreachableError):
-    """The scratch disk failed. That says nothing about the package, so it may be tried again."""
-
-
-def _append(file: IO[bytes], chunk: bytes) -> None:
-    try:
-        file.write(chunk)
-        file.flush()
-    except OSError as error:
-        fix = "Free some space there, or set TMPDIR to a folder that has room."
-        folder = scratch_disk() or tempfile.gettempdir()
-        raise ScratchError(folder, f"cannot hold a scratch file: {error.strerror}", fix) from None
-
-
-def _discard(file: IO[bytes]) -> None:
-    with suppress(OSError):  # Closing tries a failed write again.
-        file.close()
