@@ -56,6 +56,7 @@ def test_a_mirror_moves_to_postgresql_and_s3_and_back(backup, new_place):
     for grown in ("audit", "audit_links", "tokens"):
         old, new = before.pop(grown), after.pop(grown)
         assert old == [row for row in new if row in old] != new
+    assert [len(rows.pop("rewinds")) for rows in (before, after)] == [1, 1]  # The last restore.
     assert after.pop("publication")[0].timestamp == before.pop("publication")[0].timestamp
     assert after == before
     assert last.keys() == first.keys() != {}

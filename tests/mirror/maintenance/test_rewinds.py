@@ -113,6 +113,42 @@ def test_the_operator_is_told_what_recover_does_not_put_back(place, mirror, new_
 
 
 @slow
+@pytest.mark.parametrize("place", KINDS, indirect=True)
+def test_the_console_warns_after_a_restore_before_any_agent_calls(place, mirror, new_place):
+    reviewer = signed_in(mirror, "reviewer")
+    page = reviewer.open("/").text
+    assert "restored from a backup" in page
+    assert NOT_RECOVERED in page
+    assert "restored from a backup" in mirror.cli("recover", "--dry-run").stdout
+    place.cli("check")  # A move loses nothing.
+
+    assert "all the same" not in mirror.cli("recover").output
+    assert "restored from a backup" not in reviewer.open("/").text
+    assert last_event(mirror, "database.recover")[2]["revoked"] == []
+
+    again = new_place()
+    place.cli("backup", place.data.parent / "second.backup")
+    again.cli("restore", place.data.parent / "second.backup")
+    with again.opened() as (store, _), store.read() as db:
+        assert rewinds.losses(db).restored_at
+
+
+@slow
+def test_the_console_links_only_to_releases_that_the_mirror_still_has(place, mirror, acme):
+    put_back = snapshot(place)
+    mirror.cli("add", acme.plugin("late").root, "--name", "later", "--review", "all")
+    mirror.cli("revoke", "one@acme", "late@later", "--reason", "It leaks")
+    eventually(lambda: "late@later" in (place.data / "published.json").read_text())
+    restart(mirror, put_back)
+
+    reviewer = signed_in(mirror, "reviewer")
+    page = reviewer.open("/console/audit")
+    links = [link for link in page.attributes("a", "href") if "?digest=" in link]
+    assert [reviewer.open(link).status for link in links] == [200]
+    assert "late@later 1.0.0 (the release was lost too)" in page.text
+
+
+@slow
 @pytest.mark.parametrize("lost_publications", [1, 3])
 def test_a_revocation_arrives_though_its_version_was_used(place, mirror, agent, lost_publications):
     steps = whole_machine(place)

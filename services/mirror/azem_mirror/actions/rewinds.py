@@ -33,7 +33,7 @@ def recover(mirror: Mirror, principal: Principal, recovery: Recovery) -> Losses:
         rewinds.settle(db)
         if recovery.above:
             publications.outdate(db, recovery.above)
-        if lost.noticed_at or recovery.above:
+        if lost.noticed_at or lost.restored_at or recovery.above:
             audit.record(
                 *(db, principal.actor, "database.recover", rewinds.SUBJECT),
                 revoked=[decision.digest for decision in lost.revocations],

@@ -45,13 +45,13 @@ def recover(dry_run: bool, above: int | None, as_json: bool) -> None:
         if above and not dry_run:
             say(f"Signed above version {above}.")
         _print_losses(lost, dry_run)
-    # After a restore the mirror may notice nothing, though a revoked token works again.
-    warn_of_what_is_not_recovered(is_certain=lost.noticed_at is not None)
+    # After a failover the mirror may notice nothing, though a revoked token works again.
+    warn_of_what_is_not_recovered(is_certain=bool(lost.noticed_at or lost.restored_at))
 
 
 def warn_of_what_is_not_recovered(is_certain: bool = True) -> None:
     if not is_certain:
-        note("If the database was restored or went back all the same:")
+        note("If the database went back all the same:")
     warn(NOT_RECOVERED)
     note("Compare each list with your copy of the audit log, and do again what is missing:")
     for label, to_list, to_redo in REDO_COMMANDS:
@@ -59,6 +59,8 @@ def warn_of_what_is_not_recovered(is_certain: bool = True) -> None:
 
 
 def _print_losses(lost: Losses, dry_run: bool) -> None:
+    if lost.restored_at:
+        say(f"At {when(lost.restored_at)} the database was restored from a backup.")
     if lost.noticed_at is None:
         say("The mirror knows of nothing lost. Agents tell it of revocations as they sync.")
         return

@@ -25,6 +25,7 @@ from azem_mirror.store import (
     dump,
     fleet,
     publications,
+    rewinds,
     schema,
     sealing,
     syncs,
@@ -87,6 +88,7 @@ def restore(config: MirrorConfig, archive: BackupReader) -> Restored:
             publications.outdate(db, newest + _VERSION_LEAD_SECONDS)
             syncs.requeue_running(db)
             fleet.outdate_all(db)
+            rewinds.note_restore(db)
             missing, artifacts = _mark_missing_blobs(db, staged.blobs), sealing.artifact_hashes(db)
             made_token = _ensure_admin_token(db, config)
             taken_at = header.created_at.isoformat()

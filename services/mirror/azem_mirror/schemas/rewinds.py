@@ -30,13 +30,15 @@ class LostDecision(msgspec.Struct, frozen=True):
     reason: str
     at: datetime
     is_reinstated_here: bool = False
+    has_release: bool = True  # False if the mirror has no such release of this plugin.
 
 
 class Losses(msgspec.Struct, frozen=True):
-    noticed_at: datetime | None = None  # None if there is nothing to recover from.
+    noticed_at: datetime | None = None  # None if nothing is known to be lost.
     revocations: list[LostDecision] = []  # In force on agents, and not here.
     reinstatements: list[LostDecision] = []  # The other way round.
     unnamed: list[datetime] = []  # When one or the other was made, which no agent has named.
+    restored_at: datetime | None = None  # Of a `restore` that no `recover` has followed.
 
     @property
     def cause(self) -> str:

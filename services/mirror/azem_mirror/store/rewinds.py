@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -16,6 +17,8 @@ from azem_mirror.store.tables import revocations as lines
 ACTION, SUBJECT = "database.rewind", "database"
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
+# The key of the row for a restore, which may have lost nothing. No publication has version 0.
+_RESTORE = {"version": 0, "last_line": 0}
 
 
 def last_line(db: sa.Connection) -> int:
@@ -44,6 +47,11 @@ def note_publication(db: sa.Connection, version: int, line: int, witness: str) -
     row = {"version": version, "last_line": line, "noticed_at": time.time(), "is_settled": False}
     db.execute(rewinds.insert(), row)
     audit.record(db, audit.MIRROR, ACTION, SUBJECT, lost_version=version, witness=witness)
+
+
+def note_restore(db: sa.Connection) -> None:
+    db.execute(rewinds.delete().filter_by(**_RESTORE))
+    db.execute(rewinds.insert(), {**_RESTORE, "noticed_at": time.time(), "is_settled": False})
 
 
 def lacking(db: sa.Connection, signed: Sequence[Revocation]) -> list[Revocation]:
@@ -84,9 +92,11 @@ def note_lines(db: sa.Connection, signed: Sequence[Revocation], version: int, wi
 
 def losses(db: sa.Connection) -> Losses:
     """Return what an operator has yet to recover from. With nothing, this is one small read."""
-    unsettled = db.execute(rewinds.select().filter_by(is_settled=False)).all()
+    noted = db.execute(rewinds.select().filter_by(is_settled=False)).all()
+    restored_at = next((moment(row.noticed_at) for row in noted if not row.version), None)
+    unsettled = [row for row in noted if row.version]
     if not unsettled:
-        return Losses()
+        return Losses(restored_at=restored_at)
     own = {line.digest: line for line in revocations.published(db)}
     found = db.execute(lost_revocations.select().order_by(lost_revocations.c.at))
     revoked: list[LostDecision] = []
@@ -96,16 +106,26 @@ def losses(db: sa.Connection) -> Losses:
         is_allowed = last is None or last.reinstated
         if row.is_settled or is_allowed == row.reinstated or (last and last.at > _time(row.at)):
             continue
-        release = db.execute(releases.select().filter_by(digest=row.digest).limit(1)).first()
-        plugin_id, version = row.plugin_id, row.version
-        if release and not plugin_id:
-            plugin_id, version = f"{release.plugin}@{release.marketplace}", release.version
-        is_back = bool(last and last.reinstated)
-        decision = LostDecision(plugin_id, version, row.digest, row.reason, moment(row.at), is_back)
+        decision = _described(db, row, is_reinstated_here=bool(last and last.reinstated))
         (reinstated if row.reinstated else revoked).append(decision)
     unnamed = {row.last_line for row in unsettled if not has_line(db, row.last_line)}
     noticed_at = moment(min(row.noticed_at for row in unsettled))
-    return Losses(noticed_at, revoked, reinstated, [moment(at / 1e6) for at in sorted(unnamed)])
+    times = [moment(at / 1e6) for at in sorted(unnamed)]
+    return Losses(noticed_at, revoked, reinstated, times, restored_at)
+
+
+def _described(db: sa.Connection, line: sa.Row[Any], is_reinstated_here: bool) -> LostDecision:
+    columns = releases.c["plugin", "marketplace", "version"]
+    query = sa.select(*columns).filter_by(digest=line.digest)
+    versions = {f"{row.plugin}@{row.marketplace}": row.version for row in db.execute(query)}
+    plugin_id, version = line.plugin_id, line.version
+    if versions and not plugin_id:
+        plugin_id, version = min(versions.items())
+    return LostDecision(
+        *(plugin_id, version, line.digest, line.reason, moment(line.at)),
+        is_reinstated_here=is_reinstated_here,
+        has_release=plugin_id in versions,
+    )
 
 
 def settle(db: sa.Connection) -> None:
