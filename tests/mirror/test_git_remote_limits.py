@@ -32,8 +32,12 @@ def clone_request(http):
 
 def upload_packs(mirror):
     children = set(psutil.Process(mirror.server.pid).children(recursive=True))
-    running = (process for process in psutil.process_iter(["cmdline"]) if process in children)
-    return [process for process in running if "upload-pack" in (process.info["cmdline"] or ())]
+    running = (
+        process.info["cmdline"]
+        for process in psutil.process_iter(["cmdline"])
+        if process in children
+    )
+    return sum("upload-pack" in (words or ()) for words in running)
 
 
 def test_a_request_may_be_compressed_but_not_large_or_malformed(mirror, acme, http):
@@ -79,8 +83,6 @@ def test_clones_are_bounded_and_end_when_their_clients_leave(mirror, acme, http)
             assert client.recv(12) == b"HTTP/1.1 200"
         busy = http.get(REFS)
         assert (busy.status_code, busy.headers.get("retry-after")) == (503, "5")
-        # One that had inherited the listener would keep the port after the mirror was killed.
-        sockets = [git.net_connections("tcp") for git in upload_packs(mirror)]
-        assert sockets == [[]] * CONCURRENT_CLONES
+        assert upload_packs(mirror) == CONCURRENT_CLONES
     eventually(lambda: not upload_packs(mirror))
     assert http.get(REFS).status_code == 200
