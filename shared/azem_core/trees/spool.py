@@ -9,7 +9,7 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import partial
 from typing import IO, Any, BinaryIO, NamedTuple, cast
 
@@ -30,10 +30,12 @@ class _ScratchFile(tempfile.SpooledTemporaryFile[bytes]):
     """Raises ScratchError, since callers take an OSError for a fault of what they copy from."""
 
     def write(self, data: Any) -> int:
-        with _blaming_scratch():
+        try:
             count = super().write(data)
             self.flush()
-            return count
+        except OSError as error:
+            raise _scratch_error(error) from None
+        return count
 
     def writelines(self, lines: Iterable[Any]) -> None:
         for line in lines:
@@ -41,8 +43,10 @@ class _ScratchFile(tempfile.SpooledTemporaryFile[bytes]):
 
     # Seeking and closing try a failed write again.
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        with _blaming_scratch():
+        try:
             return super().seek(offset, whence)
+        except OSError as error:
+            raise _scratch_error(error) from None
 
     def close(self) -> None:
         with suppress(OSError):
@@ -52,18 +56,14 @@ class _ScratchFile(tempfile.SpooledTemporaryFile[bytes]):
         self.close()
 
 
-@contextmanager
-def _blaming_scratch() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        # Not gettempdir(), which fails too if no folder takes a write.
-        folder = scratch_disk() or tempfile.tempdir or os.environ.get("TMPDIR")
-        raise ScratchError(
-            folder or "the temporary folder",
-            f"cannot hold a scratch file: {error.strerror}",
-            "Free some space there, or set TMPDIR to a folder that has room.",
-        ) from None
+def _scratch_error(error: OSError) -> ScratchError:
+    # Not gettempdir(), which fails too if no folder takes a write.
+    folder = scratch_disk() or tempfile.tempdir or os.environ.get("TMPDIR")
+    return ScratchError(
+        folder or "the temporary folder",
+        f"cannot hold a scratch file: {error.strerror}",
+        "Free some space there, or set TMPDIR to a folder that has room.",
+    )
 
 
 def scratch_file() -> BinaryIO:
