@@ -9,10 +9,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from azem_mirror.config import DataFolder
+from azem_mirror.app import Mirror
+from azem_mirror.config import DataFolder, MirrorConfig
 from azem_mirror.store import Store, tables
 from azem_mirror.web.app import create_app
 from azem_mirror.web.repository import files
+from azem_mirror.web.startup import set_up
 from tests.mirror.console.routes import (
     AUDIENCE,
     FORMS,
@@ -24,6 +26,7 @@ from tests.mirror.console.routes import (
 )
 from tests.support.browser import csrf_of, sign_in
 from tests.support.builder import MarketplaceBuilder, write
+from tests.support.databases import migrated
 from tests.support.mirror import running_mirror
 
 pytestmark = pytest.mark.slow
@@ -97,10 +100,14 @@ def site(request, tmp_path_factory):
         )
 
 
-def test_every_route_of_the_app_has_an_expectation():
+def test_every_route_of_the_app_has_an_expectation(tmp_path):
+    config = migrated(MirrorConfig(DataFolder(tmp_path / "data")))
+    set_up(config, None)
+    with closing(Mirror(config, anonymous_read=False)) as mirror:
+        app = create_app(mirror, lambda: None)
     routes = {
         f"{method} {re.sub(r':[a-z]+}', '}', route.path)}"
-        for route in create_app(None, lambda: None).routes
+        for route in app.routes
         for method in route.methods - {"OPTIONS"}
     }
     routes |= {f"{method} {path}" for path in files.ROUTES.values() for method in files.METHODS}
