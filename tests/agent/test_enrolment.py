@@ -19,16 +19,14 @@ from tests.support.agent import Agent
 from tests.support.browser import sign_in
 from tests.support.builder import MarketplaceBuilder
 from tests.support.file_server import FileServer
-from tests.support.mirror import running_mirror
 from tests.support.service import running_service
 
 SECRET = "azm_never-to-be-shown"
 
 
 @pytest.fixture(scope="module")
-def mirror(tmp_path_factory):
-    with running_mirror(tmp_path_factory.mktemp("enrolment")) as running:
-        yield running
+def mirror(module_mirror):
+    return module_mirror
 
 
 @pytest.fixture
